@@ -43,13 +43,13 @@ linters:
           allow:
             - $gostd
             - github.com/sluice/sluice/gateway
-            - github.com/sluice/sluice/internal/attempt
+            - github.com/sluice/sluice/internal/state/attempt
             - github.com/sluice/sluice/internal/backoff
-            - github.com/sluice/sluice/internal/database
-            - github.com/sluice/sluice/internal/ledger
-            - github.com/sluice/sluice/internal/mask
+            - github.com/sluice/sluice/internal/source
+            - github.com/sluice/sluice/internal/state/ledger
+            - github.com/sluice/sluice/internal/shape
             - github.com/sluice/sluice/internal/monitor
-            - github.com/sluice/sluice/internal/rowcodec
+            - github.com/sluice/sluice/internal/state/rowcodec
             - github.com/sluice/sluice/internal/state
             - github.com/sluice/sluice/internal/wiring
             - github.com/sluice/sluice/streamer/internal
@@ -66,14 +66,14 @@ linters:
             - strings
             - time
             - github.com/sluice/sluice/gateway
-            - github.com/sluice/sluice/internal/attempt
-            - github.com/sluice/sluice/internal/ledger
-            - github.com/sluice/sluice/internal/rowcodec
+            - github.com/sluice/sluice/internal/state/attempt
+            - github.com/sluice/sluice/internal/state/ledger
+            - github.com/sluice/sluice/internal/state/rowcodec
         databases:
-          files: ["$all", "!$test", "!${base-path}/runtime/pipeline/**", "!${base-path}/internal/mysql/**"]
+          files: ["$all", "!$test", "!${base-path}/runtime/pipeline/**", "!${base-path}/internal/source/**"]
           deny:
-            - {pkg: github.com/sluice/sluice/internal/postgres, desc: only runtime/pipeline chooses a database}
-            - {pkg: github.com/sluice/sluice/internal/mysql, desc: only runtime/pipeline chooses a database}
+            - {pkg: github.com/sluice/sluice/internal/source/postgres, desc: only runtime/pipeline chooses a database}
+            - {pkg: github.com/sluice/sluice/internal/source/mysql, desc: only runtime/pipeline chooses a database}
         mains:
           files: ["${base-path}/cmd/**", "${base-path}/lambda/**", "!$test"]
           deny:

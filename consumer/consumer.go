@@ -23,8 +23,8 @@ import (
 	"github.com/sluice/sluice/consumer/internal/order"
 	"github.com/sluice/sluice/consumer/internal/source"
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/delivery/awscall"
 	"github.com/sluice/sluice/internal/format"
+	"github.com/sluice/sluice/internal/transport/awscall"
 )
 
 // rememberedKeys is the least number of keys that the default store knows.

@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/hcl"
-	"github.com/sluice/sluice/internal/attempt"
 	"github.com/sluice/sluice/internal/starter"
+	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/runtime/pipeline"
 	"github.com/sluice/sluice/test/testbed"
 )

@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/rowcodec"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/attempt"
+	"github.com/sluice/sluice/internal/state/rowcodec"
 	"github.com/sluice/sluice/internal/wiring"
 )
 

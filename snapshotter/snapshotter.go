@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/mask"
+	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/wiring"
 )
 
@@ -150,14 +150,14 @@ func (r *reading) steps(ctx context.Context) error {
 }
 
 func (r *reading) read(ctx context.Context) error {
-	view, err := mask.New(r.Pipeline.Tables, r.order.Split.Table)
+	view, err := shape.New(r.Pipeline.Tables, r.order.Split.Table)
 	if err != nil {
 		return err
 	}
 	if err := r.output.begin(ctx, view.Table); err != nil {
 		return err
 	}
-	var buffer mask.Buffer
+	var buffer shape.Buffer
 	rate, start := r.order.RowsPerSecond, time.Now()
 	stride := max(1, int64(rate/50))
 	pace := func() error {

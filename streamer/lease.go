@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/term"
 )

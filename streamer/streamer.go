@@ -18,8 +18,8 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/term"
@@ -69,7 +69,7 @@ func serve(ctx context.Context, config wiring.Streamer, past *term.Past) error {
 	config.Monitor.Update(func(g *monitor.Gauges) { g.Leader, g.Standby = true, false })
 
 	err = term.Lead(ctx, config, lease, past)
-	if !errors.Is(err, database.ErrPositionLost) || errors.Is(err, database.ErrForeignSlot) {
+	if !errors.Is(err, source.ErrPositionLost) || errors.Is(err, source.ErrForeignSlot) {
 		return explainForeign(err, "reset")
 	}
 	const gap = "rows deleted in the gap are not recovered"
@@ -90,7 +90,7 @@ func serve(ctx context.Context, config wiring.Streamer, past *term.Past) error {
 
 // explainForeign adds the advice for a slot that is not ours.
 func explainForeign(err error, command string) error {
-	if !errors.Is(err, database.ErrForeignSlot) {
+	if !errors.Is(err, source.ErrForeignSlot) {
 		return err
 	}
 	return &gateway.Problem{

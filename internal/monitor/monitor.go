@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/sluice/sluice/internal/database"
+	"github.com/sluice/sluice/internal/source"
 )
 
 // Monitor is safe for concurrent use. The zero value describes a streamer that is starting.
@@ -29,7 +29,7 @@ type Gauges struct {
 	Trouble, TableTrouble string
 
 	// Checkpoint is the durable one, or nil, and CheckpointTime the database's time there.
-	Checkpoint     *database.Boundary
+	Checkpoint     *source.Boundary
 	CheckpointTime time.Time
 
 	ActiveSnapshots, FailedSnapshots int

@@ -8,16 +8,16 @@ import (
 	"log/slog"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
-	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/attempt"
 )
 
 // Streamer is what a streamer is made of. A reset or a teardown needs only Pipeline, Source, Store and Log.
 type Streamer struct {
 	Pipeline *gateway.Pipeline
-	Source   database.Source
+	Source   source.Source
 	Store    state.Store
 	Sinks    LiveSinks
 	// Invoke runs one attempt, here or in a function. Its outcome comes through the state.
@@ -31,7 +31,7 @@ type Streamer struct {
 // Snapshotter is what an attempt is run with.
 type Snapshotter struct {
 	Pipeline *gateway.Pipeline
-	Reader   database.Reader
+	Reader   source.Reader
 	Store    state.Store
 	// OpenSink opens the named sink, which calls guard before each request.
 	OpenSink func(ctx context.Context, name string, guard func() error) (Sink, error)

@@ -18,8 +18,8 @@ import (
 	"syscall"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/durable"
+	"github.com/sluice/sluice/internal/transport"
 	"github.com/sluice/sluice/producers"
 )
 
@@ -180,30 +180,30 @@ func (d *destination) Close() error {
 }
 
 // write appends lines, and returns how many bytes of whole lines are now in the file.
-func (d *destination) write(guard func() error, lines []byte) (int, delivery.Result) {
+func (d *destination) write(guard func() error, lines []byte) (int, transport.Result) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.broken != nil {
-		return 0, delivery.Result{Outcome: delivery.Fatal, Err: d.broken}
+		return 0, transport.Result{Outcome: transport.Fatal, Err: d.broken}
 	}
 	if err := guard(); err != nil {
-		return 0, delivery.Result{Outcome: delivery.Fatal, Err: err}
+		return 0, transport.Result{Outcome: transport.Fatal, Err: err}
 	}
 	d.dirty = true
 	n, err := d.writer.Write(lines)
 	if err == nil {
-		return n, delivery.Result{Outcome: delivery.Stored}
+		return n, transport.Result{Outcome: transport.Stored}
 	}
 	whole := bytes.LastIndexByte(lines[:n], '\n') + 1
 	if whole < n {
 		if cutErr := d.cut(n - whole); cutErr != nil {
-			return whole, delivery.Result{Outcome: delivery.Fatal, Err: d.giveUp(errors.Join(err, cutErr))}
+			return whole, transport.Result{Outcome: transport.Fatal, Err: d.giveUp(errors.Join(err, cutErr))}
 		}
 	}
 	if !durable.DiskFull(err) {
-		return whole, delivery.Result{Outcome: delivery.Fatal, Err: d.giveUp(err)}
+		return whole, transport.Result{Outcome: transport.Fatal, Err: d.giveUp(err)}
 	}
-	return whole, delivery.Result{Outcome: delivery.Refused, Err: err}
+	return whole, transport.Result{Outcome: transport.Refused, Err: err}
 }
 
 func (d *destination) cut(torn int) error {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/transport"
 	"github.com/sluice/sluice/producers"
 	"github.com/sluice/sluice/producers/internal/options"
 )
@@ -262,7 +262,7 @@ func (p *producer) write(guard func() error, lines []byte) error {
 		n, result := p.writePiece(guard, lines)
 		p.wrote(lines[:n])
 		lines = lines[n:]
-		if result.Outcome == delivery.Stored {
+		if result.Outcome == transport.Stored {
 			// Starting the disk can block, which a live change must not wait for unless it is late already.
 			if p.options.Background || n >= backlogWrite {
 				if err := p.destination.writeBehind(n); err != nil {
@@ -271,12 +271,12 @@ func (p *producer) write(guard func() error, lines []byte) error {
 			}
 			continue
 		}
-		if result.Outcome != delivery.Refused {
+		if result.Outcome != transport.Refused {
 			return result.Err
 		}
 		failures++
 		see.Retried(bytes.Count(lines, []byte{'\n'}), result.Err)
-		if failing = time.Since(began) >= delivery.FailingAfter; failing {
+		if failing = time.Since(began) >= transport.FailingAfter; failing {
 			see.Failing(result.Err)
 		}
 		if err := backoff.Sleep(p.ctx, pauses.After(failures, backoff.Jitter())); err != nil {
@@ -286,7 +286,7 @@ func (p *producer) write(guard func() error, lines []byte) error {
 	return nil
 }
 
-func (p *producer) writePiece(guard func() error, lines []byte) (int, delivery.Result) {
+func (p *producer) writePiece(guard func() error, lines []byte) (int, transport.Result) {
 	if p.options.Background {
 		p.destination.background.Lock()
 		defer p.destination.background.Unlock()

@@ -15,8 +15,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/kinesis/types"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/delivery"
-	"github.com/sluice/sluice/internal/delivery/awscall"
+	"github.com/sluice/sluice/internal/transport"
+	"github.com/sluice/sluice/internal/transport/awscall"
 	"github.com/sluice/sluice/producers"
 	"github.com/sluice/sluice/producers/internal/queue"
 )
@@ -145,7 +145,7 @@ func (s *stream) NewProducer(options producers.Options) producers.Producer {
 
 func (s *stream) send(ctx context.Context, guard func() error, request *putRecords, batch []*queue.Entry, size int) {
 	if err := s.recheck(ctx); err != nil {
-		batch[0].Result = delivery.Result{Outcome: delivery.Fatal, Err: err}
+		batch[0].Result = transport.Result{Outcome: transport.Fatal, Err: err}
 		return
 	}
 	ctx, body := awscall.NewBody(ctx, request.size(len(batch), size))
@@ -157,7 +157,7 @@ func (s *stream) send(ctx context.Context, guard func() error, request *putRecor
 		return err
 	})
 	if result.Err == nil && len(out.Records) != len(batch) {
-		result = delivery.Result{Err: fmt.Errorf("stream %s answered %d records with %d results", s.label, len(batch), len(out.Records))}
+		result = transport.Result{Err: fmt.Errorf("stream %s answered %d records with %d results", s.label, len(batch), len(out.Records))}
 	}
 	for i, entry := range batch {
 		entry.Result = result
@@ -167,12 +167,12 @@ func (s *stream) send(ctx context.Context, guard func() error, request *putRecor
 	}
 }
 
-func (s *stream) refusal(code, message string) delivery.Result {
+func (s *stream) refusal(code, message string) transport.Result {
 	err := errors.New(code + ": " + message)
 	if fix := awscall.CommonFix(code, ""); fix != "" && !awscall.Throttled(code) {
-		return delivery.Result{Outcome: delivery.Fatal, Err: s.problem(err, fix)}
+		return transport.Result{Outcome: transport.Fatal, Err: s.problem(err, fix)}
 	}
-	return delivery.Result{Outcome: delivery.Refused, Err: err}
+	return transport.Result{Outcome: transport.Refused, Err: err}
 }
 
 func (s *stream) explain(err error) error {

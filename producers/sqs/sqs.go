@@ -15,9 +15,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/delivery"
-	"github.com/sluice/sluice/internal/delivery/awscall"
 	"github.com/sluice/sluice/internal/format/jsontext"
+	"github.com/sluice/sluice/internal/transport"
+	"github.com/sluice/sluice/internal/transport/awscall"
 	"github.com/sluice/sluice/producers"
 	"github.com/sluice/sluice/producers/internal/queue"
 )
@@ -162,16 +162,16 @@ func find(batch []*queue.Entry, id *string) *queue.Entry {
 	return nil
 }
 
-func (d *destination) refusal(entry *queue.Entry, failed types.BatchResultErrorEntry) delivery.Result {
+func (d *destination) refusal(entry *queue.Entry, failed types.BatchResultErrorEntry) transport.Result {
 	code := aws.ToString(failed.Code)
 	err := errors.New(code + ": " + aws.ToString(failed.Message))
 	if !failed.SenderFault || awscall.Throttled(code) {
-		return delivery.Result{Outcome: delivery.Refused, Err: err}
+		return transport.Result{Outcome: transport.Refused, Err: err}
 	}
 	if entry.Table != nil {
 		err = fmt.Errorf("a message of %d bytes from table %s: %w", len(entry.Body), entry.Table.TableName, err)
 	}
-	return delivery.Result{Outcome: delivery.Fatal, Err: d.problem(code, err)}
+	return transport.Result{Outcome: transport.Fatal, Err: d.problem(code, err)}
 }
 
 func (d *destination) explain(err error) error { return d.problem(awscall.Code(err), err) }

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
+	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/snapshotter"
 )

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
-	"github.com/sluice/sluice/internal/database"
-	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/mask"
+	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/state/attempt"
+	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/runtime/internal/invoker"
 	"github.com/sluice/sluice/runtime/internal/sinks"
 )
@@ -37,7 +37,7 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 	}
 
 	var owner string
-	var at *database.Boundary
+	var at *source.Boundary
 	known := func(gateway.TableName) bool { return false }
 	check(func(ctx context.Context) []gateway.Finding {
 		findings := p.store.Check(ctx)
@@ -62,7 +62,7 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		findings := p.source.Check(ctx, owner, at)
 		// If this fails, so did the check above, which says why.
 		if tables, err := p.source.Describe(ctx); err == nil {
-			findings = append(findings, mask.Vet(p.config, tables, known)...)
+			findings = append(findings, shape.Vet(p.config, tables, known)...)
 		}
 		return findings
 	})

@@ -19,13 +19,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/database"
-	"github.com/sluice/sluice/internal/delivery/awscall"
-	"github.com/sluice/sluice/internal/mysql"
-	"github.com/sluice/sluice/internal/postgres"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/mysql"
+	"github.com/sluice/sluice/internal/source/postgres"
 	"github.com/sluice/sluice/internal/state"
-	"github.com/sluice/sluice/runtime/internal/localstate"
-	"github.com/sluice/sluice/runtime/internal/redisstate"
+	"github.com/sluice/sluice/internal/store/local"
+	"github.com/sluice/sluice/internal/store/redis"
+	"github.com/sluice/sluice/internal/transport/awscall"
 	"github.com/sluice/sluice/runtime/internal/sinks"
 	"github.com/sluice/sluice/snapshotter"
 )
@@ -37,7 +37,7 @@ type Pipeline struct {
 	log    *slog.Logger
 	stdout io.Writer
 	hooks  []snapshotter.Hooks
-	source database.Source
+	source source.Source
 	store  state.Store
 	// warm holds the destinations that Attempt keeps between invocations.
 	warm *destinations
@@ -104,7 +104,7 @@ func Discover(ctx context.Context, config gateway.Source) ([]gateway.TableName, 
 	return source.Discover(ctx)
 }
 
-func openSource(config gateway.Source, log *slog.Logger) (database.Source, error) {
+func openSource(config gateway.Source, log *slog.Logger) (source.Source, error) {
 	switch config.Type {
 	case "postgres":
 		return postgres.New(config, log)
@@ -117,9 +117,9 @@ func openSource(config gateway.Source, log *slog.Logger) (database.Source, error
 func openStore(config *gateway.Pipeline, log *slog.Logger) (state.Store, error) {
 	switch config.State.Type {
 	case "local":
-		return localstate.Open(config.Name, config.State, log)
+		return local.Open(config.Name, config.State, log)
 	case "redis":
-		return redisstate.Open(config.Name, config.State, log)
+		return redis.Open(config.Name, config.State, log)
 	}
 	return nil, &gateway.Problem{Err: fmt.Errorf("unknown state type %q", config.State.Type), Fix: `use "local" or "redis"`}
 }

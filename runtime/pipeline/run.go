@@ -9,9 +9,9 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
 	"github.com/sluice/sluice/internal/durable"
 	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/runtime/internal/invoker"
 	"github.com/sluice/sluice/runtime/internal/metrics"

@@ -10,8 +10,8 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 const backlogTimeout = 10 * time.Second

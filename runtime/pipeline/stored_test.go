@@ -12,8 +12,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/test/testbed"
 )
 

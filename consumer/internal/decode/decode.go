@@ -17,7 +17,6 @@ import (
 
 	"github.com/sluice/sluice/consumer/internal/source"
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/delivery/awscall"
 	"github.com/sluice/sluice/internal/format"
 	"github.com/sluice/sluice/internal/format/avro"
 	"github.com/sluice/sluice/internal/format/avro/registries"
@@ -26,6 +25,7 @@ import (
 	"github.com/sluice/sluice/internal/format/jsonformat"
 	"github.com/sluice/sluice/internal/format/openprotocol"
 	"github.com/sluice/sluice/internal/format/wire"
+	"github.com/sluice/sluice/internal/transport/awscall"
 )
 
 // Event is a decoded event and where it came from.

@@ -9,8 +9,8 @@ import (
 	"log/slog"
 
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/delivery"
-	"github.com/sluice/sluice/internal/delivery/awscall"
+	"github.com/sluice/sluice/internal/transport"
+	"github.com/sluice/sluice/internal/transport/awscall"
 )
 
 // Message is a record, an SQS message or a line.
@@ -48,7 +48,7 @@ func Call(ctx context.Context, log *slog.Logger, caller *awscall.Caller, what st
 	for failures := 1; ; failures++ {
 		result := caller.Do(ctx, nil, size, explain, call)
 		switch {
-		case result.Outcome == delivery.Stored || result.Outcome == delivery.Fatal:
+		case result.Outcome == transport.Stored || result.Outcome == transport.Fatal:
 			return result.Err
 		case ctx.Err() != nil:
 			return context.Cause(ctx)

@@ -19,7 +19,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/delivery/awscall"
+	"github.com/sluice/sluice/internal/transport/awscall"
 )
 
 const (

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/transport"
 )
 
 // Entry is one message, from when it is queued until no copy of it can still land.
@@ -16,7 +16,7 @@ type Entry struct {
 	// Table is that of the first event, or nil.
 	Table *gateway.Table
 	// Result is set by the transport.
-	Result delivery.Result
+	Result transport.Result
 
 	key uint64
 	// successor is the next entry of the same key, and link the next in a list.

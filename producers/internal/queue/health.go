@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/transport"
 )
 
 const (
@@ -55,7 +55,7 @@ func (q *Queue) requestEnded(r *request, progress bool, cause error, now time.Ti
 		q.rounds, q.latestRound = q.rounds+1, now
 		q.resumes = now.Add(q.backoff.After(q.rounds, backoff.Jitter()))
 	}
-	if q.stuckEntries == 0 && (q.rounds == 0 || now.Sub(q.began) < delivery.FailingAfter) {
+	if q.stuckEntries == 0 && (q.rounds == 0 || now.Sub(q.began) < transport.FailingAfter) {
 		q.reportHealth(nil)
 	} else if cause != nil {
 		q.reportHealth(cause)

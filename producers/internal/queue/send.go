@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/delivery"
+	"github.com/sluice/sluice/internal/transport"
 )
 
 const (
@@ -69,7 +69,7 @@ func (q *Queue) take() *request {
 			break
 		}
 		from.pop()
-		e.listed, e.joinable, e.Result = false, false, delivery.Result{Err: errUnanswered}
+		e.listed, e.joinable, e.Result = false, false, transport.Result{Err: errUnanswered}
 		q.listedCount--
 		q.listedBytes -= e.size
 		r.entries, r.size = append(r.entries, e), r.size+e.size
@@ -133,10 +133,10 @@ func (q *Queue) report(r *request) {
 	var cause error
 	for _, e := range r.entries {
 		switch e.Result.Outcome {
-		case delivery.Fatal:
+		case transport.Fatal:
 			q.stop(e.Result.Err)
 			return
-		case delivery.Stored:
+		case transport.Stored:
 			stored, bytes = stored+1, bytes+len(e.Body)
 			q.entryStored(e)
 			if now.Before(e.settles) {
@@ -145,7 +145,7 @@ func (q *Queue) report(r *request) {
 				q.finish(e)
 			}
 			continue
-		case delivery.Unknown:
+		case transport.Unknown:
 			e.settles = now.Add(q.options.SettleTime)
 		}
 		cause = e.Result.Err
@@ -212,7 +212,7 @@ func (q *Queue) keepTime() {
 		q.mu.Lock()
 		now := time.Now()
 		for len(q.waiting) > 0 && !q.waiting[0].due.After(now) {
-			if e := heap.Pop(&q.waiting).(*Entry); e.Result.Outcome == delivery.Stored {
+			if e := heap.Pop(&q.waiting).(*Entry); e.Result.Outcome == transport.Stored {
 				q.finish(e)
 			} else {
 				q.enlist(&q.overdue, e)

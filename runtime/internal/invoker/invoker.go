@@ -16,7 +16,7 @@ import (
 	"github.com/aws/smithy-go"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
+	"github.com/sluice/sluice/internal/state/attempt"
 )
 
 // Lambda invokes one function.

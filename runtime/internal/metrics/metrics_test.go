@@ -6,14 +6,14 @@ import (
 	"net/http/httptest"
 	"testing"
 
-	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/runtime/internal/sinks"
 )
 
 func TestHealthAndLiveness(t *testing.T) {
 	const up, down = http.StatusOK, http.StatusServiceUnavailable
-	at := &database.Boundary{}
+	at := &source.Boundary{}
 	for name, c := range map[string]struct {
 		gauges         monitor.Gauges
 		healthz, livez int
@@ -40,7 +40,7 @@ func TestHealthAndLiveness(t *testing.T) {
 }
 
 func TestCloudWatchGetsTheLogThatIsStillNeeded(t *testing.T) {
-	for source, backlog := range map[string]database.Backlog{"postgres": {Behind: 10, Retained: 70}, "mysql": {Behind: 70}} {
+	for source, backlog := range map[string]source.Backlog{"postgres": {Behind: 10, Retained: 70}, "mysql": {Behind: 70}} {
 		r := New("shop", &monitor.Monitor{}, nil, nil)
 		r.backlog.Store(&backlog)
 		var line struct{ RetainedLogBytes int64 }

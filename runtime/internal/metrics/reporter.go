@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/database"
 	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/runtime/internal/sinks"
 )
 
@@ -26,13 +26,13 @@ type Reporter struct {
 	pipeline string
 	monitor  *monitor.Monitor
 	targets  func() map[string]*sinks.Target
-	source   database.Admin
+	source   source.Admin
 	// backlog is the last measure, or nil.
-	backlog atomic.Pointer[database.Backlog]
+	backlog atomic.Pointer[source.Backlog]
 }
 
 // New returns a reporter. Targets lists the sinks that are open, by name.
-func New(pipeline string, m *monitor.Monitor, targets func() map[string]*sinks.Target, source database.Admin) *Reporter {
+func New(pipeline string, m *monitor.Monitor, targets func() map[string]*sinks.Target, source source.Admin) *Reporter {
 	return &Reporter{pipeline: pipeline, monitor: m, targets: targets, source: source}
 }
 
@@ -56,7 +56,7 @@ func (r *Reporter) Watch(ctx context.Context, cloudWatch io.Writer) {
 	}
 }
 
-func (r *Reporter) measure(ctx context.Context, checkpoint database.Boundary) {
+func (r *Reporter) measure(ctx context.Context, checkpoint source.Boundary) {
 	ctx, cancel := context.WithTimeout(ctx, backlogInterval)
 	defer cancel()
 	if backlog, err := r.source.Backlog(ctx, checkpoint); err == nil {

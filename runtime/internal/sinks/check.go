@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/delivery/overflow"
+	"github.com/sluice/sluice/internal/transport/overflow"
 	"github.com/sluice/sluice/producers"
 	"github.com/sluice/sluice/producers/file"
 	"github.com/sluice/sluice/producers/kinesis"

@@ -12,9 +12,9 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/delivery"
 	"github.com/sluice/sluice/internal/format/mode"
 	"github.com/sluice/sluice/internal/format/wire"
+	"github.com/sluice/sluice/internal/transport"
 	"github.com/sluice/sluice/producers"
 )
 
@@ -108,13 +108,13 @@ func (o *output) upload(ctx context.Context, name string, body []byte) error {
 	defer see.Failing(nil)
 	for failures := 1; ; failures++ {
 		result := o.sink.target.overflow.Put(ctx, o.sink.checkGuard, name, body)
-		if result.Outcome == delivery.Stored || result.Outcome == delivery.Fatal {
+		if result.Outcome == transport.Stored || result.Outcome == transport.Fatal {
 			return result.Err
 		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if see.Retried(1, result.Err); time.Since(began) >= delivery.FailingAfter {
+		if see.Retried(1, result.Err); time.Since(began) >= transport.FailingAfter {
 			see.Failing(result.Err)
 		}
 		if err := backoff.Sleep(ctx, backoff.Delay(failures)); err != nil {

@@ -17,7 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/delivery/overflow"
+	"github.com/sluice/sluice/internal/transport/overflow"
 	"github.com/sluice/sluice/producers"
 	"github.com/sluice/sluice/producers/file"
 	"github.com/sluice/sluice/producers/kinesis"

@@ -7,7 +7,7 @@ package backfill
 
 import (
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/rowcodec"
+	"github.com/sluice/sluice/internal/state/rowcodec"
 )
 
 // entryBytes is about what a key costs beyond its data, and valueBytes a value.

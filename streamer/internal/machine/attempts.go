@@ -5,9 +5,9 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
-	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/rowcodec"
+	"github.com/sluice/sluice/internal/state/attempt"
+	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/internal/state/rowcodec"
 )
 
 type phase int

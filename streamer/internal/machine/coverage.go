@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 // StageLimit is the most bytes that an attempt stages, and the most that a backfill adds.

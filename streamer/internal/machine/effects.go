@@ -2,7 +2,7 @@ package machine
 
 import (
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 // Effect is something that the caller must do before it asks for the next.

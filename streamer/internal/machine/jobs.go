@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 // keepEnded is how long a job stays after a later one of its table was added, so that whoever waits for it sees its end.

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 // Config is what a machine needs to know of its pipeline.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/internal/attempt"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/state/attempt"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/state/attempt"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 // backlog counts the work in hand.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
+	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/streamer/internal/machine"
 )
 

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 const (

@@ -9,10 +9,10 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/database"
-	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/mask"
 	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 const pendingInterval = time.Second
@@ -52,7 +52,7 @@ func (t *term) openCatalog(book *ledger.Book) error {
 	if err != nil {
 		return err
 	}
-	if err := database.Refusal(found.Findings); err != nil {
+	if err := source.Refusal(found.Findings); err != nil {
 		return err
 	}
 	return t.reconcile(found)
@@ -67,13 +67,13 @@ func (t *term) vetTables(book *ledger.Book) error {
 	if err != nil {
 		return err
 	}
-	findings := mask.Vet(t.Pipeline, tables, book.Knows)
+	findings := shape.Vet(t.Pipeline, tables, book.Knows)
 	for _, finding := range findings {
 		if finding.Level == gateway.Warning {
 			t.Log.Warn(finding.Message, "fix", finding.Fix)
 		}
 	}
-	return database.Refusal(findings)
+	return source.Refusal(findings)
 }
 
 func (t *term) addTable(name gateway.TableName) *table {
@@ -135,9 +135,9 @@ func (t *term) describe(name gateway.TableName) *gateway.Table {
 	return nil
 }
 
-func (t *term) look() (database.Catalog, error) {
+func (t *term) look() (source.Catalog, error) {
 	found, err := t.Source.Capture(t.ctx, t.reader.owner)
-	t.catalog.pending.Store(slices.ContainsFunc(found.Tables, func(c database.Captured) bool { return c.Pending }))
+	t.catalog.pending.Store(slices.ContainsFunc(found.Tables, func(c source.Captured) bool { return c.Pending }))
 	return found, err
 }
 
@@ -154,7 +154,7 @@ func (t *term) watchCatalog() {
 			return
 		}
 		look := int(t.catalog.begun.Add(1))
-		var found database.Catalog
+		var found source.Catalog
 		err := backoff.Retry(t.ctx, t.Log, "read the catalog", func() (err error) {
 			found, err = t.look()
 			return err
@@ -170,7 +170,7 @@ func (t *term) watchCatalog() {
 }
 
 // reconcile schedules what the catalog's tables are owed.
-func (t *term) reconcile(found database.Catalog) error {
+func (t *term) reconcile(found source.Catalog) error {
 	t.report(found.Findings)
 	now := time.Now()
 	listed := make(map[gateway.TableName]bool, len(found.Tables))
@@ -194,7 +194,7 @@ func (t *term) reconcile(found database.Catalog) error {
 	return nil
 }
 
-func (t *term) follow(now time.Time, captured database.Captured) error {
+func (t *term) follow(now time.Time, captured source.Captured) error {
 	name := captured.Table.TableName
 	tb := t.tables[name]
 	if tb == nil {
@@ -205,7 +205,7 @@ func (t *term) follow(now time.Time, captured database.Captured) error {
 	}
 	// A snapshot may read the new columns before the log shows them.
 	if tb.shape.Table != nil && !tb.shape.Table.SameShape(captured.Table) {
-		if err := mask.CheckRename(t.Pipeline.Tables, tb.shape.Table, captured.Table); err != nil {
+		if err := shape.CheckRename(t.Pipeline.Tables, tb.shape.Table, captured.Table); err != nil {
 			return err
 		}
 	}

@@ -7,15 +7,15 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/database"
-	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 // mark is a candidate checkpoint: all that a leader needs to start from a boundary.
 type mark struct {
 	number   int
-	boundary database.Boundary
+	boundary source.Boundary
 	time     time.Time
 	// states has each sink's encoder state, and shapes those that changed since the mark before.
 	states [][]byte

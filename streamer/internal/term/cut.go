@@ -5,11 +5,11 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
-	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/mask"
-	"github.com/sluice/sluice/internal/rowcodec"
+	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/attempt"
+	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/internal/state/rowcodec"
 	"github.com/sluice/sluice/streamer/internal/backfill"
 	"github.com/sluice/sluice/streamer/internal/machine"
 )
@@ -117,7 +117,7 @@ func (t *term) sendCut(send machine.Send) error {
 
 // loadCut checks that the state has all of a cut, before any of it is sent.
 func (t *term) loadCut(cut *ledger.Cut) (patch *backfill.Patch, staged func(func(gateway.Row) error) error, err error) {
-	view, err := mask.New(t.Pipeline.Tables, cut.Table)
+	view, err := shape.New(t.Pipeline.Tables, cut.Table)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
-	"github.com/sluice/sluice/internal/mask"
+	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/streamer/internal/machine"
 	"github.com/sluice/sluice/streamer/internal/window"
 )
@@ -110,7 +110,7 @@ func (t *term) noteOutcome(split gateway.Split, outcome attempt.Outcome) {
 }
 
 func (t *term) open(a *machine.Attempt) error {
-	view, err := mask.New(t.Pipeline.Tables, a.Split.Table)
+	view, err := shape.New(t.Pipeline.Tables, a.Split.Table)
 	if err != nil {
 		return err
 	}
@@ -198,7 +198,7 @@ func (t *term) replay(a *machine.Attempt) error {
 }
 
 func (t *term) clear(effect machine.Clear) error {
-	view, err := mask.New(t.Pipeline.Tables, effect.Table)
+	view, err := shape.New(t.Pipeline.Tables, effect.Table)
 	if err != nil {
 		return err
 	}

@@ -5,9 +5,9 @@ import (
 	"errors"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/database"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 // noticeLostState marks an empty state that is known to have held a position.
@@ -27,7 +27,7 @@ func (t *term) noticeLostState() error {
 // checkpoint, which is all that the next leader would otherwise ask for. The
 // term's goroutines must have ended.
 func (t *term) recordSent(ctx context.Context, cause error) {
-	if t.reader == nil || !errors.Is(cause, database.ErrPositionLost) {
+	if t.reader == nil || !errors.Is(cause, source.ErrPositionLost) {
 		return
 	}
 	book, _, err := ledger.Read(ctx, t.Store)

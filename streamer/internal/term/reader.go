@@ -12,9 +12,9 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/database"
-	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 // batchCount bounds what is read ahead: one batch being filled, one waiting and one being sent.
@@ -24,28 +24,28 @@ const batchCount = 3
 type reader struct {
 	Config
 	owner, server string
-	batches       chan *database.Batch
-	free          chan *database.Batch
+	batches       chan *source.Batch
+	free          chan *source.Batch
 	connected     atomic.Bool
 
 	// from is the last boundary handed over, and last the last change.
-	from  database.Boundary
+	from  source.Boundary
 	last  gateway.Position
 	known map[gateway.TableName]*gateway.Table
 
 	mutex     sync.Mutex
-	stream    database.Stream
-	confirmed database.Boundary
+	stream    source.Stream
+	confirmed source.Boundary
 }
 
-func newReader(config Config, head ledger.Head, known []*gateway.Table, stream database.Stream) *reader {
+func newReader(config Config, head ledger.Head, known []*gateway.Table, stream source.Stream) *reader {
 	r := &reader{
 		Config: config, owner: head.Owner, server: head.Server, from: head.Boundary, confirmed: head.Boundary,
-		batches: make(chan *database.Batch, batchCount), free: make(chan *database.Batch, batchCount),
+		batches: make(chan *source.Batch, batchCount), free: make(chan *source.Batch, batchCount),
 		known: map[gateway.TableName]*gateway.Table{},
 	}
 	for range batchCount {
-		r.free <- &database.Batch{}
+		r.free <- &source.Batch{}
 	}
 	for _, table := range known {
 		r.known[table.TableName] = table
@@ -55,7 +55,7 @@ func newReader(config Config, head ledger.Head, known []*gateway.Table, stream d
 }
 
 // confirm lets the server discard its log up to a durable checkpoint.
-func (r *reader) confirm(boundary database.Boundary) {
+func (r *reader) confirm(boundary source.Boundary) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	if r.confirmed = boundary; r.stream != nil {
@@ -64,7 +64,7 @@ func (r *reader) confirm(boundary database.Boundary) {
 }
 
 // attach replaces the stream, with nil if it failed for the given cause.
-func (r *reader) attach(stream database.Stream, cause error) {
+func (r *reader) attach(stream source.Stream, cause error) {
 	r.mutex.Lock()
 	old := r.stream
 	if r.stream = stream; stream != nil {
@@ -120,8 +120,8 @@ func (r *reader) run(ctx context.Context) error {
 	}
 }
 
-func (r *reader) next(ctx context.Context, stream database.Stream) error {
-	var batch *database.Batch
+func (r *reader) next(ctx context.Context, stream source.Stream) error {
+	var batch *source.Batch
 	select {
 	case batch = <-r.free:
 	case <-ctx.Done():

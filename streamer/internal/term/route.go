@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/database"
-	"github.com/sluice/sluice/internal/mask"
+	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/streamer/internal/machine"
 )
 
@@ -22,7 +22,7 @@ const (
 type routing struct {
 	table         *table
 	event         gateway.Change
-	before, after mask.Buffer
+	before, after shape.Buffer
 	key           []byte
 	coverages     []*machine.Coverage
 	withheld      []string
@@ -31,7 +31,7 @@ type routing struct {
 }
 
 // consume sends a batch's changes on.
-func (t *term) consume(batch *database.Batch) error {
+func (t *term) consume(batch *source.Batch) error {
 	t.checkpoints.unmarked, t.routing.ranks = true, nil
 	for i := range batch.Changes {
 		if place := batch.Changes[i].Position.Place; t.at != nil || place != t.place {

@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice/sluice/internal/database"
-	"github.com/sluice/sluice/internal/ledger"
 	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 // saver writes to the state off the loop, in order. Writes that wait behind
@@ -18,7 +18,7 @@ import (
 type saver struct {
 	Config
 	lease   state.Lease
-	confirm func(database.Boundary)
+	confirm func(source.Boundary)
 	wake    chan struct{}
 	// draft belongs to the loop, until it commits it.
 	draft write
@@ -33,12 +33,12 @@ type write struct {
 	handled []string
 	// The rest is acted on once the write is durable.
 	blobs    []string
-	boundary database.Boundary
+	boundary source.Boundary
 	time     time.Time
 	durable  chan struct{}
 }
 
-func newSaver(config Config, lease state.Lease, confirm func(database.Boundary)) *saver {
+func newSaver(config Config, lease state.Lease, confirm func(source.Boundary)) *saver {
 	return &saver{
 		Config: config, lease: lease, confirm: confirm,
 		wake: make(chan struct{}, 1), draft: write{records: map[string][]byte{}},

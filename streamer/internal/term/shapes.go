@@ -4,8 +4,8 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/ledger"
-	"github.com/sluice/sluice/internal/mask"
+	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/streamer/internal/machine"
 	"github.com/sluice/sluice/streamer/internal/window"
 )
@@ -21,7 +21,7 @@ type table struct {
 	shape ledger.Shape
 	// seen is the last description that came with a row. The view and keyShape are made from it.
 	seen     *gateway.Table
-	view     *mask.View
+	view     *shape.View
 	keyShape string
 
 	// described is its shape in the catalog, which is in doubt until look number describedBy is over.
@@ -35,17 +35,17 @@ type table struct {
 
 // observe takes note of the shape that the next rows have. On a database that
 // logs no DDL, a change of shape is the DDL, and is sent at position.
-func (t *term) observe(tb *table, shape *gateway.Table, position gateway.Position, transaction *gateway.Transaction) error {
-	if tb.seen == shape {
+func (t *term) observe(tb *table, logged *gateway.Table, position gateway.Position, transaction *gateway.Transaction) error {
+	if tb.seen == logged {
 		return nil
 	}
-	view, err := mask.New(t.Pipeline.Tables, shape)
+	view, err := shape.New(t.Pipeline.Tables, logged)
 	if err != nil {
 		return err
 	}
 	old := tb.shape
-	if old.Table == nil || old.Announced || !old.Table.SameShape(shape) {
-		previous, err := t.reshape(tb, ledger.Shape{Table: shape})
+	if old.Table == nil || old.Announced || !old.Table.SameShape(logged) {
+		previous, err := t.reshape(tb, ledger.Shape{Table: logged})
 		if err != nil {
 			return err
 		}
@@ -56,13 +56,13 @@ func (t *term) observe(tb *table, shape *gateway.Table, position gateway.Positio
 			}
 		}
 	}
-	tb.seen, tb.view, tb.keyShape = shape, view, machine.KeyShape(shape)
+	tb.seen, tb.view, tb.keyShape = logged, view, machine.KeyShape(logged)
 	return nil
 }
 
 // announce sends a DDL that the database logged.
 func (t *term) announce(tb *table, ddl *gateway.Change, position gateway.Position) error {
-	view, err := mask.New(t.Pipeline.Tables, ddl.Table)
+	view, err := shape.New(t.Pipeline.Tables, ddl.Table)
 	if err != nil {
 		return err
 	}
@@ -92,13 +92,13 @@ func (t *term) reshape(tb *table, next ledger.Shape) (*gateway.Table, error) {
 		return nil, nil
 	}
 	if !old.SameShape(next.Table) {
-		if err := mask.CheckRename(t.Pipeline.Tables, old, next.Table); err != nil {
+		if err := shape.CheckRename(t.Pipeline.Tables, old, next.Table); err != nil {
 			return nil, err
 		}
 		t.doubt(tb)
 		t.adviseOnColumns(old, next.Table)
 	}
-	view, err := mask.New(t.Pipeline.Tables, old)
+	view, err := shape.New(t.Pipeline.Tables, old)
 	if err != nil {
 		return nil, err
 	}

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/internal/attempt"
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/attempt"
 )
 
 const (

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/attempt"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/database"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/attempt"
+	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/machine"
 )
@@ -47,7 +47,7 @@ type term struct {
 	windows map[*machine.Attempt]*openWindow
 
 	// at is the boundary at which the stream stands, or nil inside the transaction at place.
-	at       *database.Boundary
+	at       *source.Boundary
 	atTime   time.Time
 	place    uint64
 	resolved gateway.Position

@@ -6,8 +6,8 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/database"
-	"github.com/sluice/sluice/internal/ledger"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/streamer/internal/machine"
 )
 
@@ -89,7 +89,7 @@ func (t *term) rank(table *gateway.Table, bounds, keys []gateway.Key) ([]int, er
 		switch {
 		case err == nil:
 			return ranks, nil
-		case errors.Is(err, database.ErrColumnsChanged):
+		case errors.Is(err, source.ErrColumnsChanged):
 			return nil, errUnordered
 		case failures == rankTries || backoff.IsProblem(err):
 			return nil, fmt.Errorf("order the keys of %s: %w", table.TableName, err)

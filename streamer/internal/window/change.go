@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/rowcodec"
+	"github.com/sluice/sluice/internal/state/rowcodec"
 )
 
 // header is the fixed part of a change in the log. Three rows follow it: the

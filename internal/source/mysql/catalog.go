@@ -1,0 +1,233 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source/mysql/column"
+	"github.com/sluice/sluice/internal/source/mysql/sqltext"
+	"github.com/sluice/sluice/internal/source/mysql/wire"
+)
+
+// described is a table as the catalog has it now.
+type described struct {
+	*gateway.Table
+	// details has what the log does not tell of each column.
+	details []detail
+	// index is the name of the key's index. Unsorted says that it does not yield rows in key order.
+	index     string
+	unsorted  bool
+	storage   string
+	versioned bool
+	sequence  bool
+	rows      int64
+	// unfit says why the table cannot be captured.
+	unfit *gateway.Problem
+}
+
+type detail struct {
+	charset, collation string
+	// actual is one of MariaDB's types that the log shows as plain bytes, or "".
+	actual  string
+	primary bool
+	rowEnd  bool
+	// rounded marks FLOAT(m,d) and DOUBLE(m,d), which the server compares only roughly.
+	rounded bool
+}
+
+func compareNames(a, b gateway.TableName) int {
+	return cmp.Or(strings.Compare(a.Schema, b.Schema), strings.Compare(a.Name, b.Name))
+}
+
+// listTables returns the names, of views too, that keep accepts. It opens no table.
+func listTables(ctx context.Context, conn *wire.Conn, keep func(gateway.TableName) bool) (names []gateway.TableName, err error) {
+	rows, err := conn.Rows(ctx, `SELECT table_schema, table_name FROM information_schema.tables
+		WHERE table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')`)
+	for _, row := range rows {
+		if name := (gateway.TableName{Schema: row[0], Name: row[1]}); keep(name) {
+			names = append(names, name)
+		}
+	}
+	slices.SortFunc(names, compareNames)
+	return names, err
+}
+
+// nameFilter returns a condition that covers at least the names.
+func nameFilter(names []gateway.TableName) string {
+	schemas, tables := map[string]bool{}, map[string]bool{}
+	for _, name := range names {
+		schemas[wire.Literal(name.Schema)], tables[wire.Literal(name.Name)] = true, true
+	}
+	oneOf := func(field string, literals map[string]bool) string {
+		list := strings.Join(slices.Sorted(maps.Keys(literals)), ",")
+		if len(literals) == 1 {
+			return field + " = " + list // only this form spares MariaDB a scan of its folders
+		}
+		return field + " IN (" + list + ")"
+	}
+	return oneOf("table_schema", schemas) + " AND " + oneOf("table_name", tables)
+}
+
+// describe reads any number of tables in three queries. It leaves out those that do not exist.
+func describe(ctx context.Context, conn *wire.Conn, names ...gateway.TableName) (map[gateway.TableName]*described, error) {
+	tables := map[gateway.TableName]*described{}
+	if len(names) == 0 {
+		return tables, nil
+	}
+	for _, name := range names {
+		tables[name] = &described{Table: sqltext.Gone(name, engineOf(conn.Server))}
+	}
+	filter, indexes := nameFilter(names), map[*described][]uniqueIndex{}
+	for _, step := range []struct {
+		fields, from, order string
+		take                func(*described, []string)
+	}{
+		{"table_type, engine, table_rows", "tables WHERE ", "", (*described).takeTable},
+		{`column_name, data_type, column_type, character_maximum_length, numeric_precision, numeric_scale, datetime_precision,
+			character_set_name, collation_name, column_key, generation_expression = 'ROW END'`,
+			"columns WHERE ", " ORDER BY ordinal_position", (*described).takeColumn},
+		{"index_name, column_name, sub_part, collation", "statistics WHERE non_unique = 0 AND ", " ORDER BY seq_in_index",
+			func(t *described, row []string) { indexes[t] = addIndexPart(indexes[t], row) }},
+	} {
+		rows, err := conn.Rows(ctx, "SELECT table_schema, table_name, "+step.fields+" FROM information_schema."+step.from+filter+step.order)
+		if err != nil {
+			return nil, fmt.Errorf("reading the catalog: %w", err)
+		}
+		for _, row := range rows {
+			if t := tables[gateway.TableName{Schema: row[0], Name: row[1]}]; t != nil {
+				step.take(t, row[2:])
+			}
+		}
+	}
+	for name, t := range tables {
+		if len(t.Columns) == 0 {
+			delete(tables, name)
+			continue
+		}
+		t.findKey(indexes[t])
+		if t.versioned {
+			t.addPeriod()
+		}
+	}
+	return tables, nil
+}
+
+func (t *described) takeTable(row []string) {
+	t.storage, t.rows, t.versioned = row[1], int64(atoi(row[2])), row[0] == "SYSTEM VERSIONED"
+	t.sequence = row[0] == "SEQUENCE"
+	if row[0] != "BASE TABLE" && !t.versioned {
+		t.unfit = &gateway.Problem{
+			Err: fmt.Errorf("%s is a %s, and only a table's rows are in the binlog", t.TableName, strings.ToLower(row[0])),
+			Fix: "capture the tables behind it instead, or add it to exclude_tables",
+		}
+	}
+}
+
+func (t *described) takeColumn(row []string) {
+	declared := row[2]
+	d := column.Definition{
+		Name: row[0], Base: strings.ToLower(row[1]), Unsigned: strings.Contains(declared, " unsigned"),
+		Length: atoi(cmp.Or(row[3], row[4])), Scale: atoi(cmp.Or(row[6], row[5])),
+	}
+	more := detail{charset: row[7], collation: row[8], primary: row[9] == "PRI", rowEnd: row[10] == "1"}
+	switch d.Base {
+	case "enum", "set":
+		d.Labels = sqltext.Literals(declared)
+	case "float", "double":
+		more.rounded = strings.Contains(declared, ",")
+	case "geomcollection":
+		d.Base = "geometrycollection"
+	case "uuid", "inet6":
+		more.actual, d.Base, d.Length = d.Base, "binary", 16
+	case "inet4":
+		more.actual, d.Base, d.Length = d.Base, "binary", 4
+	case "vector":
+		if t.Engine == gateway.MariaDB {
+			d.Base = "varbinary"
+		}
+	}
+	c, known := d.Column()
+	if old := d.Labels == nil && strings.Contains(declared, "mariadb-5.3"); t.unfit == nil && (!known || old) {
+		t.unfit = undecodable(t.TableName, fmt.Errorf("has a column in a format that Sluice cannot decode (%s %s)", d.Name, declared))
+	}
+	if c.Collation = more.collation; !d.Hidden() {
+		t.Columns, t.details = append(t.Columns, c), append(t.details, more)
+	}
+}
+
+func undecodable(name gateway.TableName, cause error) *gateway.Problem {
+	return &gateway.Problem{
+		Err: fmt.Errorf("table %s %w", name, cause),
+		Fix: "add the table to exclude_tables or, if that is a time column in an old format, run: ALTER TABLE " + quoteTable(name) + " FORCE",
+	}
+}
+
+type uniqueIndex struct {
+	name               string
+	columns            []string
+	prefix, descending bool
+}
+
+func addIndexPart(indexes []uniqueIndex, row []string) []uniqueIndex {
+	i := slices.IndexFunc(indexes, func(index uniqueIndex) bool { return index.name == row[0] })
+	if i < 0 {
+		i, indexes = len(indexes), append(indexes, uniqueIndex{name: row[0]})
+	}
+	index := &indexes[i]
+	index.columns = append(index.columns, row[1])
+	index.prefix, index.descending = index.prefix || row[2] != "", index.descending || row[3] == "D"
+	return indexes
+}
+
+// findKey picks what the log reports as the primary key. Where none is
+// declared that is the first unique index of NOT NULL columns, which the catalog marks PRI.
+func (t *described) findKey(indexes []uniqueIndex) {
+	var marked []int
+	for i, more := range t.details {
+		if more.primary {
+			marked = append(marked, i)
+		}
+	}
+	for _, index := range indexes {
+		var key []int
+		for _, name := range index.columns {
+			if i := t.find(name); i >= 0 || !t.versioned {
+				key = append(key, i)
+			}
+		}
+		declared := index.name == "PRIMARY" && !slices.Contains(key, -1)
+		if declared || t.Key == nil && !index.prefix && slices.Equal(slices.Sorted(slices.Values(key)), marked) {
+			t.Key, t.index, t.unsorted = key, index.name, index.prefix || index.descending
+		}
+	}
+}
+
+func (t *described) find(name string) int {
+	return slices.IndexFunc(t.Columns, func(c gateway.Column) bool { return strings.EqualFold(c.Name, name) })
+}
+
+// addPeriod adds what the log shows of a system-versioned table and the catalog hides.
+func (t *described) addPeriod() {
+	end := slices.IndexFunc(t.details, func(d detail) bool { return d.rowEnd })
+	if end < 0 {
+		for _, name := range []string{"row_start", "row_end"} {
+			c, _ := column.Definition{Name: name, Base: "timestamp", Scale: 6}.Column()
+			t.Columns, t.details = append(t.Columns, c), append(t.details, detail{})
+		}
+		end = len(t.Columns) - 1
+	}
+	if t.Columns[end].Base != "timestamp" {
+		t.unfit = &gateway.Problem{
+			Err: fmt.Errorf("table %s is versioned by transaction id, so its changes are logged as statements", t.TableName),
+			Fix: "version it by timestamp, or add it to exclude_tables",
+		}
+	}
+	if len(t.Key) > 0 && !slices.Contains(t.Key, end) {
+		t.Key = append(t.Key, end)
+	}
+}

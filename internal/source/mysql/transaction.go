@@ -1,0 +1,332 @@
+package mysql
+
+import (
+	"bytes"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source/mysql/binlog"
+	"github.com/sluice/sluice/internal/source/mysql/column"
+)
+
+// maxLayouts bounds the cache on a server that keeps making tables with new names.
+const maxLayouts = 20_000
+
+// transaction is the one being read.
+type transaction struct {
+	binlog.Start
+	at       coordinates
+	serverID uint32
+	xid      uint64
+	ordinal  uint64
+	// savepoints has the ordinal at which each was last set.
+	savepoints map[string]uint64
+	// decides is the GTID of the XA transaction that this one commits or rolls back.
+	decides string
+
+	active, decoding, ended bool
+	// repeated says that it is done already, and wanted that its events are to be collected.
+	repeated, wanted bool
+	// shared is set once one of its changes is handed out.
+	shared *gateway.Transaction
+}
+
+// mapped is a table that a TABLE_MAP event named.
+type mapped struct {
+	name       gateway.TableName
+	selected   bool
+	definition []byte
+	layout     *binlog.Layout
+}
+
+// collect handles the event that is ready.
+func (s *stream) collect(ctx context.Context) error {
+	if s.dump.payload.Active() {
+		e, err := s.dump.payload.Next()
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		return s.handle(ctx, &e)
+	}
+	e, err := s.dump.take()
+	if err != nil {
+		return err
+	}
+	switch {
+	case e.Type == replication.ROTATE_EVENT:
+		if s.cursor.File, s.cursor.Offset, err = binlog.ParseRotate(e.Body); err != nil {
+			return err
+		}
+	case e.Type == replication.HEARTBEAT_EVENT:
+		if string(e.Body) == s.cursor.File {
+			s.cursor.Offset = max(s.cursor.Offset, uint64(e.End))
+		}
+		s.time, s.dump.limit = time.Time{}, silenceLimit
+	case e.End == 0 && s.txn.active: // MariaDB 11.4 leaves the offset out within a transaction
+		s.cursor.Offset += uint64(e.Size)
+	default:
+		// An offset that wraps at 4 GiB is ignored. The file ends with that transaction.
+		s.cursor.Offset = max(s.cursor.Offset, uint64(e.End))
+	}
+	if err := s.handle(ctx, &e); err != nil {
+		return err
+	}
+	if !s.txn.active {
+		s.advance()
+	}
+	return nil
+}
+
+func (s *stream) advance() {
+	if s.moved = true; s.state.At.before(s.cursor) {
+		s.state.At = s.cursor
+	}
+}
+
+func (s *stream) handle(ctx context.Context, e *binlog.Event) error {
+	switch e.Type {
+	case replication.GTID_EVENT, replication.GTID_TAGGED_LOG_EVENT, replication.MARIADB_GTID_EVENT:
+		return s.begin(e)
+	case replication.ANONYMOUS_GTID_EVENT:
+		return errAnonymous
+	case replication.INCIDENT_EVENT:
+		if s.txn.repeated || !s.state.At.before(s.cursor) {
+			return nil // it lies before the boundary
+		}
+		return lost(fmt.Sprintf("the server logged an incident at %s:%d, which says that changes are missing from its binlog", s.cursor.File, s.cursor.Offset),
+			"see the server's error log for the cause, often a max_binlog_stmt_cache_size that is too small")
+	case replication.FORMAT_DESCRIPTION_EVENT:
+		clear(s.layouts) // another version may mean something else by the same bytes
+		return nil
+	case replication.ROTATE_EVENT, replication.STOP_EVENT, replication.PREVIOUS_GTIDS_EVENT,
+		replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2, replication.IGNORABLE_EVENT, replication.ROWS_QUERY_EVENT,
+		replication.TRANSACTION_CONTEXT_EVENT, replication.VIEW_CHANGE_EVENT, replication.MARIADB_ANNOTATE_ROWS_EVENT,
+		replication.MARIADB_BINLOG_CHECKPOINT_EVENT, replication.MARIADB_GTID_LIST_EVENT, replication.MARIADB_START_ENCRYPTION_EVENT:
+		return nil
+	case replication.INTVAR_EVENT, replication.RAND_EVENT, replication.USER_VAR_EVENT,
+		replication.BEGIN_LOAD_QUERY_EVENT, replication.APPEND_BLOCK_EVENT, replication.DELETE_FILE_EVENT:
+		return nil // they serve the statement that follows, which is judged itself
+	}
+	if s.txn.active {
+		switch e.Type {
+		case replication.TABLE_MAP_EVENT:
+			return s.mapTable(ctx, e.Body)
+		case replication.XID_EVENT:
+			if len(e.Body) >= 8 {
+				s.txn.xid = binary.LittleEndian.Uint64(e.Body)
+			}
+			return s.end()
+		case replication.QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT, replication.EXECUTE_LOAD_QUERY_EVENT:
+			return s.query(e)
+		case replication.XA_PREPARE_LOG_EVENT:
+			return s.prepare(e.Body)
+		case replication.TRANSACTION_PAYLOAD_EVENT:
+			if s.dump.payload.Active() {
+				return binlog.ErrMalformed
+			}
+			return s.dump.payload.Open(e.Body)
+		}
+		if binlog.RowsOp(e.Type) != 0 {
+			return s.holdRows(e)
+		}
+	}
+	if e.Ignorable() {
+		return nil
+	}
+	return &gateway.Problem{
+		Err: fmt.Errorf("the binlog has an event of type %d at %s:%d that Sluice does not understand there", e.Type, s.cursor.File, s.cursor.Offset),
+		Fix: "upgrade Sluice; or find the server's feature that writes it with mysqlbinlog, turn that off, and run sluice reset",
+	}
+}
+
+func (s *stream) begin(e *binlog.Event) error {
+	start, err := binlog.ParseStart(e)
+	if err != nil {
+		return err
+	}
+	if s.txn.active {
+		// A crash cut the last transaction short, so it never committed and its GTID is free again.
+		if s.txn.shared != nil {
+			return s.sentInVain()
+		}
+		s.spool.reset()
+	}
+	if start.CommitMicros == 0 {
+		start.CommitMicros = int64(e.Seconds) * 1e6
+	}
+	gtid := start.GTID
+	s.txn = transaction{Start: start, active: true, serverID: e.ServerID, at: coordinates{s.cursor.File, s.cursor.Offset - uint64(e.Size)}}
+	if last, behind := s.rereading[gtid.Domain]; behind {
+		if s.txn.repeated = true; last == gtid {
+			delete(s.rereading, gtid.Domain)
+		}
+	} else {
+		s.txn.repeated = s.done.Has(gtid)
+	}
+	if s.txn.repeated {
+		s.txn.wanted = s.findPrepared(gtid) >= 0
+	} else {
+		s.txn.wanted = !start.Void
+		s.source.passed.add(s.server.ID, gtid, s.cursor)
+	}
+	s.dump.limit = silenceLimit
+	clear(s.tables)
+	return nil
+}
+
+// end starts to hand out what the spool holds.
+func (s *stream) end() error {
+	if s.txn.repeated {
+		s.spool.reset()
+	}
+	s.txn.ended, s.txn.decoding = true, true
+	return nil
+}
+
+// finish moves the boundary past the transaction.
+func (s *stream) finish() {
+	if !s.txn.repeated {
+		s.place++
+		s.done.Add(s.txn.GTID)
+		s.state.Prepared = slices.DeleteFunc(s.state.Prepared, func(p prepared) bool { return p.GTID == s.txn.decides })
+	}
+	s.time, s.txn = time.UnixMicro(s.txn.CommitMicros), transaction{}
+	s.advance()
+}
+
+func (s *stream) sentInVain() error {
+	return lost(fmt.Sprintf("transaction %s was rolled back in the binlog after its first rows had been sent", s.txn.GTID),
+		"do not mix temporary or non-transactional tables into large transactions")
+}
+
+func (s *stream) mapTable(ctx context.Context, body []byte) error {
+	if !s.txn.wanted {
+		return nil
+	}
+	id, name, definition, err := binlog.SplitTableMap(body)
+	if err != nil {
+		return err
+	}
+	m := s.layouts[string(name)]
+	if m == nil || m.selected && !bytes.Equal(m.definition, definition) {
+		m = &mapped{name: binlog.TableName(name)}
+		m.selected = s.source.selects(m.name)
+		if m.selected {
+			m.definition = bytes.Clone(definition)
+		}
+		if len(s.layouts) >= maxLayouts {
+			clear(s.layouts)
+		}
+		s.layouts[string(name)] = m
+	}
+	if s.tables[id] = m; m.selected && m.layout == nil {
+		m.layout, err = binlog.ParseLayout(definition, engineOf(s.server), s.dump.parser.Version, func(collation int) (*column.Charset, error) {
+			return s.source.charsets.ofCollation(ctx, s.source.pool, collation)
+		})
+	}
+	return s.explainRows(m.name, err)
+}
+
+func (s *stream) holdRows(e *binlog.Event) error {
+	const noTable = 1<<24 - 1 // of an empty event that only ends a statement
+	s.txn.ordinal++
+	id := binlog.RowsTable(e.Body)
+	switch m := s.tables[id]; {
+	case !s.txn.wanted, m == nil && id&noTable == noTable:
+		return nil
+	case m == nil:
+		return fmt.Errorf("%w: rows of a table that no TABLE_MAP named", binlog.ErrMalformed)
+	case m.selected:
+		return s.hold(e, m.layout)
+	}
+	return nil
+}
+
+// hold spools an event. A transaction too large for memory is handed out as it
+// comes, unless the log has shown that some of it may yet be undone.
+func (s *stream) hold(e *binlog.Event, layout *binlog.Layout) error {
+	s.spool.add(record{ordinal: s.txn.ordinal, kind: e.Type, layout: layout, body: e.Body})
+	switch {
+	case len(s.spool.memory) < spoolBytes:
+	case s.txn.Doubtful:
+		return s.spool.spill()
+	default:
+		s.txn.decoding = true
+	}
+	return nil
+}
+
+// query handles the statements that frame a transaction, which the server spells itself, and spools all others.
+func (s *stream) query(e *binlog.Event) error {
+	q, err := binlog.ParseQuery(e.Type, e.Body)
+	if err != nil {
+		return err
+	}
+	t := &s.txn
+	after := func(prefix string) (string, bool) {
+		if !bytes.HasPrefix(q.Text, []byte(prefix)) {
+			return "", false
+		}
+		return string(q.Text[len(prefix):]), true
+	}
+	switch string(q.Text) {
+	case "BEGIN":
+		t.Open = true
+		return nil
+	case "COMMIT":
+		return s.end()
+	case "ROLLBACK":
+		if t.shared != nil {
+			return s.sentInVain()
+		}
+		s.spool.reset()
+		return s.end()
+	}
+	if name, ok := after("SAVEPOINT "); ok {
+		if t.Doubtful = true; t.savepoints == nil {
+			t.savepoints = map[string]uint64{}
+		}
+		t.savepoints[savepointKey(name)] = t.ordinal
+		return nil
+	}
+	if name, ok := after("ROLLBACK TO "); ok {
+		return s.rollBackTo(name)
+	}
+	if rest, ok := after("XA "); ok {
+		return s.xa(rest)
+	}
+	t.ordinal++
+	if t.wanted {
+		if err := s.hold(e, nil); err != nil {
+			return err
+		}
+	}
+	if t.Open = t.Open || bytes.HasSuffix(q.Text, []byte(" START TRANSACTION")); !t.Open {
+		return s.end()
+	}
+	return nil
+}
+
+func savepointKey(name string) string { return strings.ToLower(strings.Trim(name, "`\"")) }
+
+func (s *stream) rollBackTo(name string) error {
+	ordinal, found := s.txn.savepoints[savepointKey(name)]
+	// A savepoint that was set before the transaction's first write is not always logged.
+	if !found && s.txn.shared != nil {
+		return s.sentInVain()
+	}
+	s.txn.Doubtful = true
+	s.spool.undo(ordinals{after: ordinal, through: s.txn.ordinal})
+	return nil
+}

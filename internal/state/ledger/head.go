@@ -1,0 +1,105 @@
+package ledger
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
+)
+
+// Phase is where a pipeline stands in its life.
+type Phase string
+
+// The phases.
+const (
+	NotStarted Phase = "not_started"
+	// Starting is the intent to create a slot, stored before it exists.
+	Starting  Phase = "starting"
+	Streaming Phase = "streaming"
+	// WasReset is NotStarted with a past: the slot is gone, and a snapshot is owed.
+	WasReset Phase = "reset"
+	// Lost is left by a streamer that saw the state vanish, so that the next start is not taken for a first one.
+	Lost Phase = "lost"
+	// TornDown keeps a restarted streamer from making the slot again.
+	TornDown Phase = "torn_down"
+)
+
+// Head is the checkpoint, and what else there is one of.
+type Head struct {
+	Phase Phase `json:"phase"`
+	// Owner is the random id by which the source knows this state's slot.
+	Owner      string `json:"owner"`
+	Generation uint64 `json:"generation"`
+	// Boundary is the checkpoint, and Time the database's time there.
+	Boundary source.Boundary `json:"boundary"`
+	Time     time.Time       `json:"time,omitzero"`
+	// Server is the Boundary.Server on which this generation's places are counted.
+	Server string `json:"server,omitempty"`
+	// Sent, if not nil, is a boundary after the checkpoint that was sent and that
+	// the source then lacked. No leader goes on until it has it again.
+	Sent *source.Boundary `json:"sent,omitempty"`
+	// Sequence is the last number given to something that lies between transactions.
+	Sequence uint64 `json:"sequence"`
+	// Floor is the greatest place given to snapshot rows. None is given a lower one after a restart.
+	Floor uint64 `json:"floor"`
+	// Unsettled says that a request to a sink may still be in flight.
+	Unsettled bool `json:"unsettled"`
+	// Resnapshot makes the next start snapshot every table, even with initial = false.
+	Resnapshot bool            `json:"resnapshot,omitempty"`
+	Sinks      map[string]Sink `json:"sinks,omitempty"`
+}
+
+// Sink is what must stay the same for a sink's order to hold, and its encoder's state at the checkpoint.
+type Sink struct {
+	Lanes       int                  `json:"lanes"`
+	PartitionBy gateway.Partitioning `json:"partition_by"`
+	Format      gateway.Format       `json:"format"`
+	State       []byte               `json:"state,omitempty"`
+}
+
+// Position is the checkpoint as a position.
+func (h *Head) Position() gateway.Position {
+	return gateway.Between(h.Generation, h.Boundary.Place, 0)
+}
+
+// RaiseGeneration sets the generation to the clock, and always above the stored one.
+func (h *Head) RaiseGeneration() {
+	h.Generation = max(h.Generation+1, uint64(time.Now().UnixMilli()))
+	h.Floor = 0
+}
+
+// Admits returns a Problem if the pipeline must not run on this state.
+func (h *Head) Admits(pipeline *gateway.Pipeline) error {
+	if h.Phase == TornDown {
+		return &gateway.Problem{
+			Err: fmt.Errorf("pipeline %q was torn down, and will not make its slot again by itself", pipeline.Name),
+			Fix: "to start it again from a new snapshot, run `sluice reset`",
+		}
+	}
+	if h.Phase == Lost {
+		return &gateway.Problem{
+			Err: fmt.Errorf("%w: the state is gone: it was emptied or replaced while a streamer of pipeline %q ran", source.ErrPositionLost, pipeline.Name),
+			Fix: "keep the state where it lasts: Redis needs persistence or a replica",
+		}
+	}
+	for _, sink := range pipeline.Sinks {
+		stored, known := h.Sinks[sink.Name]
+		if known && (stored.Lanes != sink.Lanes || stored.PartitionBy != sink.PartitionBy) {
+			return &gateway.Problem{
+				Err: fmt.Errorf("sink %q has run with lanes = %d and partition_by = %q, and the file now says %d and %q: keys would change lanes and lose their order",
+					sink.Name, stored.Lanes, stored.PartitionBy, sink.Lanes, sink.PartitionBy),
+				Fix: "put the old values back, or run `sluice reset` to start over from a new snapshot",
+			}
+		}
+	}
+	return nil
+}
+
+func (h *Head) validate() error {
+	switch h.Phase {
+	case Starting, Streaming, WasReset, Lost, TornDown:
+		return nil
+	}
+	return fmt.Errorf("unknown phase %q", h.Phase)
+}

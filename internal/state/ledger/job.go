@@ -1,0 +1,112 @@
+package ledger
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/state/rowcodec"
+)
+
+// JobState is how far a snapshot has come.
+type JobState string
+
+// The job states.
+const (
+	Waiting   JobState = "waiting"
+	Running   JobState = "running"
+	Done      JobState = "done"
+	Failed    JobState = "failed"
+	Cancelled JobState = "cancelled"
+)
+
+// Job is one snapshot of one table.
+//
+// Keys up to Planned that lie in no Piece have been delivered.
+type Job struct {
+	ID    string            `json:"id"`
+	Table gateway.TableName `json:"table"`
+	Sinks []string          `json:"sinks"`
+	Where string            `json:"where,omitempty"`
+	// Requests lists the requests that it answers.
+	Requests []string `json:"requests,omitempty"`
+	// Needed says that Sluice itself scheduled it, and tries again if it fails.
+	Needed bool `json:"needed,omitempty"`
+	// Withhold lists the sinks that get no change of a range up to its cut.
+	Withhold []string `json:"withhold,omitempty"`
+	// Clear says that a TRUNCATE must be sent, and checkpointed, before the first row.
+	Clear bool `json:"clear,omitempty"`
+
+	State JobState `json:"state"`
+	Error string   `json:"error,omitempty"`
+
+	// KeyOrder describes the key that the ranges are ranges of.
+	KeyOrder string `json:"key_order,omitempty"`
+	// Pieces is in key order.
+	Pieces     []*Piece    `json:"pieces,omitempty"`
+	Planned    gateway.Key `json:"planned,omitempty"`
+	PlannedAll bool        `json:"planned_all,omitempty"`
+	NextIndex  int         `json:"next_index"`
+
+	Rows          int64     `json:"rows"`
+	Splits        int       `json:"splits"`
+	EstimatedRows int64     `json:"estimated_rows"`
+	StartedAt     time.Time `json:"started_at,omitzero"`
+	EndedAt       time.Time `json:"ended_at,omitzero"`
+}
+
+// Piece is a split that is planned and not yet behind the checkpoint.
+type Piece struct {
+	Index int           `json:"index"`
+	Range gateway.Range `json:"range"`
+	Cut   *Cut          `json:"cut,omitempty"`
+}
+
+// Cut says that a piece's rows are fixed, and where in the stream they belong.
+type Cut struct {
+	Position gateway.Position `json:"position"`
+	// Blob holds the staged rows and then the patch that backfills them.
+	Blob   string          `json:"blob"`
+	Staged rowcodec.Chunks `json:"staged"`
+	Patch  rowcodec.Chunks `json:"patch"`
+	// Table is the shape that was read, and Visible that of the stored rows, after masks.
+	Table   *gateway.Table `json:"table"`
+	Visible *gateway.Table `json:"visible"`
+}
+
+// Active reports whether the job has work that goes on by itself.
+func (j *Job) Active() bool { return j.State == Waiting || j.State == Running }
+
+// Owed reports whether the job is active, or failed and will be tried again.
+func (j *Job) Owed() bool { return j.Active() || j.State == Failed && j.Needed }
+
+// Failure describes a job that failed or was cancelled.
+func (j *Job) Failure() error {
+	switch {
+	case j.Table.Name == "":
+		return errors.New(j.Error)
+	case j.State == Cancelled:
+		return fmt.Errorf("the snapshot of %s was cancelled: %s", j.Table, j.Error)
+	}
+	return fmt.Errorf("the snapshot of %s failed: %s", j.Table, j.Error)
+}
+
+func (j *Job) validate() error {
+	switch j.State {
+	case Waiting, Running, Done, Failed, Cancelled:
+	default:
+		return fmt.Errorf("unknown snapshot state %q", j.State)
+	}
+	for _, piece := range j.Pieces {
+		if piece == nil {
+			return errors.New("a split is missing")
+		}
+		if cut := piece.Cut; cut != nil {
+			if err := errors.Join(cut.Table.Validate(), cut.Visible.Validate()); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,28 @@
+// Package transport says how an attempt to store something can end. Whatever is
+// not known to be stored or refused is Unknown, which is therefore the zero value.
+package transport
+
+import "time"
+
+// Outcome is how one attempt ended for one message.
+type Outcome uint8
+
+// The outcomes.
+const (
+	// Unknown means that no answer came: the message may be stored, now or a little later.
+	Unknown Outcome = iota
+	Stored
+	// Refused means that this attempt will not land, and another may succeed.
+	Refused
+	// Fatal means that trying again is useless or forbidden.
+	Fatal
+)
+
+// Result is an outcome and, unless that is Stored, its cause.
+type Result struct {
+	Outcome Outcome
+	Err     error
+}
+
+// FailingAfter is how long nothing must have been stored for a sink to count as failing.
+const FailingAfter = 5 * time.Second
