@@ -9,6 +9,8 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/postgres/catalog"
+	"github.com/sluice/sluice/internal/source/postgres/publication"
 	"github.com/sluice/sluice/internal/source/sourcetest"
 	"github.com/sluice/sluice/test/testbed"
 )
@@ -126,7 +128,7 @@ func TestLockedTableHoldsUpNoOther(t *testing.T) {
 
 func TestManyTablesTakeFewQueries(t *testing.T) {
 	f := private(t, testbed.Set("shared_preload_libraries", "pg_stat_statements"))
-	tables := testbed.Scale(tablesPerStatement+10, 2000)
+	tables := testbed.Scale(publication.TablesPerStatement+10, 2000)
 	f.admin("create extension pg_stat_statements")
 	f.Begin()
 	f.Exec(fmt.Sprintf("do $$ begin for i in 2..%d loop execute format('create table t%%s (id int primary key)', i); end loop; end $$", tables))
@@ -252,7 +254,7 @@ func TestBeginInterruptedByAnOpenTransaction(t *testing.T) {
 		_, err := f.Source.Begin(ctx, f.Owner)
 		failed <- err
 	}()
-	f.await("select count(*) > 0 from pg_stat_activity where application_name = $1 and wait_event = 'transactionid'", ownerName(f.Owner))
+	f.await("select count(*) > 0 from pg_stat_activity where application_name = $1 and wait_event = 'transactionid'", catalog.OwnerName(f.Owner))
 	cancel()
 	f.WantError(<-failed, context.Canceled)
 	commit()

@@ -119,11 +119,3 @@ func TestFullIsNotOfferedWhereItWouldBreakWrites(t *testing.T) {
 		}
 	}
 }
-
-func TestOldMinorVersionsAreWarnedOf(t *testing.T) {
-	for version, want := range map[int]int{140017: 1, 140018: 0, 170004: 1, 170005: 0, 180000: 0} {
-		if got := (&server{version: version}).warnings(); len(got) != want {
-			t.Errorf("version %d has warnings %+v", version, got)
-		}
-	}
-}

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/postgres/connect"
 	"github.com/sluice/sluice/internal/source/sourcetest"
 	"github.com/sluice/sluice/test/testbed"
 )
@@ -55,7 +56,7 @@ func TestLogAndReadSpellEveryTypeAlike(t *testing.T) {
 	}
 	var columns, values, want []string
 	for i, c := range everyType {
-		columns, values = append(columns, fmt.Sprintf("c%d %s", i, c[0])), append(values, literal(c[1]))
+		columns, values = append(columns, fmt.Sprintf("c%d %s", i, c[0])), append(values, connect.Literal(c[1]))
 		if c[2] == "" {
 			c[2] = c[1]
 		}
@@ -229,7 +230,7 @@ func TestReadsDoNotStarveShortQueries(t *testing.T) {
 	var readers sync.WaitGroup
 	defer readers.Wait()
 	defer cancel()
-	for range 2 * controlConnections {
+	for range 2 * connect.ControlConnections {
 		reading := make(chan error, 2)
 		readers.Go(func() {
 			reading <- f.Source.Read(ctx, split, func(gateway.Row) error {

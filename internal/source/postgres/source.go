@@ -5,23 +5,27 @@
 // fail, never waits for a lock that blocks them, and never continues a stream
 // across a gap. The log and a read yield the same text for the same value,
 // because both run under the same settings.
+//
+// Source only joins the sub-packages, each of which has one job. The tests that
+// need a server go through Source, so they are here and share one.
 package postgres
 
 import (
+	"context"
 	"database/sql"
-	"fmt"
 	"log/slog"
 	"regexp"
 	"strings"
 	"sync"
-	"sync/atomic"
-	"time"
-
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/postgres/connect"
+	"github.com/sluice/sluice/internal/source/postgres/problem"
+	"github.com/sluice/sluice/internal/source/postgres/publication"
+	"github.com/sluice/sluice/internal/source/postgres/replication"
+	"github.com/sluice/sluice/internal/source/postgres/snapshot"
+	"github.com/sluice/sluice/internal/source/postgres/visibility"
 )
 
 // Source is one Postgres database.
@@ -29,63 +33,94 @@ type Source struct {
 	config gateway.Source
 	log    *slog.Logger
 
-	// login is replaced when the secrets have been read again.
-	login atomic.Pointer[pgx.ConnConfig]
-	// Splits have a pool of their own, so that they cannot starve short queries.
-	control, reads *pgxpool.Pool
-	hooks          *sql.DB
+	db          *connect.DB
+	reader      *snapshot.Reader
+	visibility  *visibility.Tracker
+	replication *replication.Client
 
-	passed passedSet
-	orders orderCache
-	// skipped has the oids of published tables whose changes a stream left out
-	// because their name was not selected then.
-	skipped sync.Map
-	// silence is how long a stream waits for the server, in nanoseconds.
-	silence atomic.Int64
-
-	// captureMu serialises changes to the publication, and guards arrivals.
+	// captureMu serialises changes to the publication and the slot, and guards publisher.
 	captureMu sync.Mutex
-	// arrivals is keyed by Captured.Identity. It is nil until the first Capture.
-	arrivals map[string]*arrival
+	publisher *publication.Manager
 }
 
 var _ source.Source = (*Source)(nil)
 
-const (
-	maxNameBytes   = 63
-	defaultSilence = 20 * time.Second
-)
+const maxNameBytes = 63
 
 var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
 
 // New returns a source that connects on first use.
 func New(config gateway.Source, log *slog.Logger) (*Source, error) {
 	if !slotName.MatchString(config.Slot) {
-		return nil, problem("set slot in the source block to at most 63 lower-case letters, digits and underscores",
+		return nil, problem.New("set slot in the source block to at most 63 lower-case letters, digits and underscores",
 			"%q cannot name a replication slot", config.Slot)
 	}
 	if name := config.Publication; name == "" || len(name) > maxNameBytes || strings.ContainsRune(name, 0) {
-		return nil, problem("set publication in the source block to a name of at most 63 bytes", "%q cannot name a publication", name)
+		return nil, problem.New("set publication in the source block to a name of at most 63 bytes",
+			"%q cannot name a publication", name)
 	}
-	login, err := parseLogin(config)
+	db, err := connect.Open(config)
 	if err != nil {
 		return nil, err
 	}
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	s := &Source{config: config, log: log}
-	s.login.Store(login)
-	s.silence.Store(int64(defaultSilence))
-	if err := s.openPools(); err != nil {
-		return nil, fmt.Errorf("prepare connections to Postgres: %w", err)
+	s := &Source{
+		config:     config,
+		log:        log,
+		db:         db,
+		reader:     snapshot.NewReader(db, config.Publication),
+		visibility: visibility.NewTracker(db),
+		publisher:  publication.NewManager(db, config, log),
 	}
+	s.replication = replication.NewClient(db, config, log, s.reader, s.visibility, s.publisher.NoteSkipped)
 	return s, nil
 }
 
 // Close ends the SQL connections. Streams are closed by their callers.
-func (s *Source) Close() {
-	s.control.Close()
-	s.reads.Close()
-	_ = s.hooks.Close() // it keeps no idle connection whose end could fail
+func (s *Source) Close() { s.db.Close() }
+
+// Stream opens the replication connection and continues after from.
+func (s *Source) Stream(ctx context.Context, owner string, from source.Boundary, known []*gateway.Table) (source.Stream, error) {
+	s.captureMu.Lock()
+	s.publisher.Forget() // another leader may have published tables since
+	s.captureMu.Unlock()
+	return s.replication.Stream(ctx, owner, from, known)
 }
+
+// Passed returns the transactions that were handed out and are not visible yet: usually none.
+func (s *Source) Passed(ctx context.Context) ([]byte, error) { return s.visibility.Passed(ctx) }
+
+// AwaitVisible returns once a new read sees every transaction in the token.
+func (s *Source) AwaitVisible(ctx context.Context, passed []byte) error {
+	return s.visibility.AwaitVisible(ctx, passed)
+}
+
+// HighWatermark returns a token for a point in the log past all that an earlier read could see.
+func (s *Source) HighWatermark(ctx context.Context) ([]byte, error) {
+	return s.visibility.HighWatermark(ctx)
+}
+
+// Reached reports whether a boundary is at or past a high watermark.
+func (s *Source) Reached(at source.Boundary, watermark []byte) bool {
+	return visibility.Reached(at, watermark)
+}
+
+// Read passes a split's rows to emit, in key order.
+func (s *Source) Read(ctx context.Context, split gateway.Split, emit func(gateway.Row) error) error {
+	return s.reader.Read(ctx, split, emit)
+}
+
+// Bound returns the key of the split's nth row, or nil if no row follows that one.
+func (s *Source) Bound(ctx context.Context, split gateway.Split, n int) (gateway.Key, error) {
+	return s.reader.Bound(ctx, split, n)
+}
+
+// Rank returns, for each key, how many of the ascending bounds are below it.
+func (s *Source) Rank(ctx context.Context, table *gateway.Table, bounds, keys []gateway.Key) ([]int, error) {
+	return s.reader.Rank(ctx, table, bounds, keys)
+}
+
+// HookConn returns a new connection, with the role's own settings, that ends when it is closed.
+func (s *Source) HookConn(ctx context.Context) (*sql.Conn, error) { return s.db.HookConn(ctx) }

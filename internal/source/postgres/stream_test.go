@@ -12,6 +12,8 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/postgres/catalog"
+	"github.com/sluice/sluice/internal/source/postgres/slot"
 	"github.com/sluice/sluice/internal/source/sourcetest"
 	"github.com/sluice/sluice/test/testbed"
 )
@@ -80,7 +82,7 @@ func TestBrokenConnectionsAreNoticed(t *testing.T) {
 		},
 		"half closed": func(_ fixture, p *testbed.Proxy) { p.HalfClose() },
 		"silent": func(f fixture, p *testbed.Proxy) {
-			f.Source.(*Source).silence.Store(int64(time.Second))
+			f.Source.(*Source).replication.SetSilenceLimit(time.Second)
 			p.Strand()
 		},
 	} {
@@ -229,17 +231,6 @@ func TestCommitThatWaitsForAStandby(t *testing.T) {
 	finish()
 }
 
-func TestWiden(t *testing.T) {
-	const epoch = 1 << 32
-	for _, c := range []struct {
-		next, want uint64
-	}{{100, 99}, {100, 105}, {epoch + 5, epoch - 5}, {epoch - 5, epoch + 5}, {3*epoch + 9, 3*epoch + 9}} {
-		if got := (snapshot{next: c.next}).widen(uint32(c.want)); got != c.want {
-			t.Errorf("near %d, xid %d is %d, want %d", c.next, uint32(c.want), got, c.want)
-		}
-	}
-}
-
 func TestPartitions(t *testing.T) {
 	t.Parallel()
 	f := shared(t, createParts)
@@ -286,8 +277,8 @@ func TestKeysFromLogAndCatalogAgree(t *testing.T) {
 	for name, want := range map[string][]string{"by_index": {"c", "b"}, "whole": {"c", "a"}, "keyless": nil, "deferred": nil} {
 		f.Exec("insert into " + name + " values (1, 2, 3)")
 		logged := tail.Expect("c " + name + " 1|2|3")[0].Table
-		f.Equal(keyNames(logged), want...)
-		f.Equal(keyNames(f.Captured(name).Table), want...)
+		f.Equal(catalog.KeyNames(logged), want...)
+		f.Equal(catalog.KeyNames(f.Captured(name).Table), want...)
 		f.Exec("alter table "+name+" set (fillfactor = 90)", "insert into "+name+" values (4, 5, 6)")
 		if tail.Expect("c " + name + " 4|5|6")[0].Table != logged {
 			t.Errorf("%s has a new Table after it was announced unchanged", name)
@@ -347,10 +338,10 @@ func TestLostPosition(t *testing.T) {
 		"has been dropped":  func(f fixture, _ *source.Boundary) { f.admin("drop publication $pub") },
 		"system identifier": func(_ fixture, at *source.Boundary) { at.Resume = "1" + at.Resume },
 		"log ends at": func(f fixture, at *source.Boundary) {
-			p, err := parsePoint(*at)
+			p, err := slot.ParsePosition(*at)
 			f.Must(err)
-			p.lsn += 1 << 40
-			*at = *p.boundary()
+			p.LSN += 1 << 40
+			*at = *p.Boundary()
 		},
 		"not one in a Postgres log": func(_ fixture, at *source.Boundary) { at.Resume = "3e11fa47:1-5" },
 	} {

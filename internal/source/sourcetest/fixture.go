@@ -2,7 +2,7 @@
 // fixture that it and each database's own tests are written with.
 //
 // The suite runs on a real server as the test bed's ordinary user, and asks
-// only what package database promises.
+// only what package source promises.
 package sourcetest
 
 import (

@@ -1,0 +1,166 @@
+package postgres
+
+import (
+	"context"
+	"time"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/postgres/catalog"
+	"github.com/sluice/sluice/internal/source/postgres/check"
+	"github.com/sluice/sluice/internal/source/postgres/problem"
+	"github.com/sluice/sluice/internal/source/postgres/selection"
+	"github.com/sluice/sluice/internal/source/postgres/slot"
+)
+
+// Check tests every precondition. It opens no replication connection, so it is safe beside a running streamer.
+func (s *Source) Check(ctx context.Context, owner string, at *source.Boundary) []gateway.Finding {
+	return check.All(ctx, s.db, s.config, owner, at)
+}
+
+// Discover lists the tables that could be captured as they are.
+func (s *Source) Discover(ctx context.Context) ([]gateway.TableName, []gateway.Finding, error) {
+	all, err := gateway.ParsePattern("*.*")
+	if err != nil {
+		return nil, nil, err
+	}
+	everything := s.config
+	everything.Tables, everything.ExcludeTables = gateway.Patterns{all}, nil
+	sel, err := selection.Load(ctx, s.db, everything)
+	if err != nil {
+		return nil, nil, err
+	}
+	var names []gateway.TableName
+	var findings []gateway.Finding
+	for _, r := range sel.Selected {
+		if r.Problem == nil {
+			r.Problem = sel.AccessProblem(r)
+		}
+		if r.Problem == nil {
+			names = append(names, r.Name)
+		} else {
+			findings = append(findings, r.Finding(r.Problem))
+		}
+	}
+	return names, findings, nil
+}
+
+// Describe returns the selected tables that can be captured.
+func (s *Source) Describe(ctx context.Context) ([]*gateway.Table, error) {
+	sel, err := selection.Load(ctx, s.db, s.config)
+	if err != nil {
+		return nil, err
+	}
+	var tables []*gateway.Table
+	for _, r := range sel.Selected {
+		if r.Problem == nil {
+			tables = append(tables, r.Def.Shape(sel.Types))
+		}
+	}
+	return tables, nil
+}
+
+// Vacant returns ErrForeignSlot if the slot exists.
+func (s *Source) Vacant(ctx context.Context) error {
+	state, err := slot.Load(ctx, s.db, s.config)
+	if err != nil {
+		return err
+	}
+	return state.CheckOwner("")
+}
+
+// Begin publishes the tables and then creates the slot, which must not be older than its publication.
+func (s *Source) Begin(ctx context.Context, owner string) (source.Boundary, error) {
+	s.captureMu.Lock()
+	defer s.captureMu.Unlock()
+	state, err := slot.Free(ctx, s.db, s.config, func(state *slot.State) error {
+		if !state.Publication.Exists {
+			return state.CheckOwner("") // an interrupted Begin would have left the publication too
+		}
+		return state.CheckOwner(owner)
+	})
+	if err != nil {
+		return source.Boundary{}, err
+	}
+	sel, err := selection.Load(ctx, s.db, s.config)
+	if err != nil {
+		return source.Boundary{}, err
+	}
+	if err := source.Refusal(check.FirstStart(sel, state)); err != nil {
+		return source.Boundary{}, err
+	}
+	if state.Exists {
+		if err := slot.Drop(ctx, s.db, s.config.Slot); err != nil {
+			return source.Boundary{}, err
+		}
+	}
+	if err := s.publisher.Create(ctx, sel, owner); err != nil {
+		return source.Boundary{}, err
+	}
+	start, err := s.createSlot(ctx, owner, &sel.Server)
+	if err != nil {
+		return source.Boundary{}, err
+	}
+	if err := s.publisher.AwaitHeldCommits(ctx, sel); err != nil {
+		return source.Boundary{}, err
+	}
+	s.visibility.Reset()
+	// Creating the slot has waited for every earlier writer.
+	if err := s.publisher.ClearPending(ctx, &sel.Publication); err != nil {
+		return source.Boundary{}, err
+	}
+	return *start.Boundary(), nil
+}
+
+func (s *Source) createSlot(ctx context.Context, owner string, server *catalog.Server) (slot.Position, error) {
+	slow := time.AfterFunc(5*time.Second, func() {
+		s.log.Info("creating the slot waits for the server's open write transactions to end", "slot", s.config.Slot)
+	})
+	defer slow.Stop()
+	return slot.Create(ctx, s.db, server, s.config.Slot, owner)
+}
+
+// Capture makes the publication follow the selected tables, and lists them.
+func (s *Source) Capture(ctx context.Context, owner string) (source.Catalog, error) {
+	s.captureMu.Lock()
+	defer s.captureMu.Unlock()
+	return s.publisher.Capture(ctx, owner)
+}
+
+// Drop removes the slot, and then the publication if Sluice created it.
+func (s *Source) Drop(ctx context.Context, owner string, force bool) error {
+	s.captureMu.Lock()
+	defer s.captureMu.Unlock()
+	state, err := slot.Free(ctx, s.db, s.config, func(state *slot.State) error {
+		if force {
+			return nil
+		}
+		return state.CheckOwner(owner)
+	})
+	if err != nil {
+		return err
+	}
+	if state.Exists {
+		if err := slot.Drop(ctx, s.db, s.config.Slot); err != nil && problem.SQLState(err) != problem.CodeUndefinedObject {
+			return err
+		}
+	}
+	if p := &state.Publication; p.Managed && (force || !p.OwnedByOther(owner)) {
+		return s.publisher.Drop(ctx, p)
+	}
+	return nil
+}
+
+// Backlog measures the whole server's log, since that is what a slot retains and a stream must pass.
+func (s *Source) Backlog(ctx context.Context, at source.Boundary) (source.Backlog, error) {
+	state, err := slot.Load(ctx, s.db, s.config)
+	if err != nil {
+		return source.Backlog{}, err
+	}
+	end := int64(state.Server.Flushed)
+	backlog := source.Backlog{Behind: max(end-int64(at.Place+1), 0)}
+	if state.RestartLSN != 0 {
+		backlog.Retained = max(end-int64(state.RestartLSN), 0)
+	}
+	return backlog, nil
+}

@@ -1,0 +1,71 @@
+package catalog
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pglogrepl"
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice/sluice/internal/source/postgres/connect"
+	"github.com/sluice/sluice/internal/source/postgres/problem"
+)
+
+// Server is the settings and rights that capture depends on.
+type Server struct {
+	Version                                  int
+	SystemID                                 string
+	Standby                                  bool
+	Flushed                                  pglogrepl.LSN
+	Database, DatabaseSQL, UserSQL           string
+	Encoding, WalLevel                       string
+	MaxSlotKeepSize, StandbyNames            string
+	MaxSlots, Slots                          int
+	MaxSenders, Senders                      int
+	CanReplicate, CanCreate, CanEmitMessages bool
+	Superusers                               []string
+}
+
+const serverQuery = `
+SELECT current_setting('server_version_num')::int, (SELECT system_identifier::text FROM pg_control_system()), pg_is_in_recovery(),
+       CASE WHEN pg_is_in_recovery() THEN coalesce(pg_last_wal_replay_lsn(), '0/0') ELSE pg_current_wal_flush_lsn() END::text,
+       current_database(), quote_ident(current_database()), quote_ident(current_user),
+       current_setting('server_encoding'), current_setting('wal_level'),
+       coalesce(current_setting('max_slot_wal_keep_size', true), ''), current_setting('synchronous_standby_names'),
+       current_setting('max_replication_slots')::int, (SELECT count(*) FROM pg_replication_slots),
+       current_setting('max_wal_senders')::int, (SELECT count(*) FROM pg_stat_replication),
+       EXISTS (SELECT FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolreplication)
+                                       OR rolname = 'rds_replication' AND pg_has_role(oid, 'MEMBER')),
+       has_database_privilege(current_database(), 'CREATE'),
+       EXISTS (SELECT FROM pg_proc WHERE proname = 'pg_logical_emit_message' AND proargtypes[2] = 'text'::regtype
+                                     AND has_function_privilege(oid, 'EXECUTE')),
+       ARRAY(SELECT quote_ident(rolname) FROM pg_roles WHERE rolsuper)`
+
+const oldestMajor = 14
+
+// LoadServer reads the settings, and refuses a server that is too old.
+func LoadServer(ctx context.Context, conn *pgx.Conn) (s Server, err error) {
+	if major := connect.MajorVersion(conn.PgConn()); major < oldestMajor {
+		return s, problem.New("upgrade the server", "the server is Postgres %d, and Sluice needs %d or later", major, oldestMajor)
+	}
+	err = conn.QueryRow(ctx, serverQuery).Scan(&s.Version, &s.SystemID, &s.Standby,
+		&s.Flushed, &s.Database, &s.DatabaseSQL, &s.UserSQL,
+		&s.Encoding, &s.WalLevel, &s.MaxSlotKeepSize, &s.StandbyNames, &s.MaxSlots, &s.Slots, &s.MaxSenders, &s.Senders,
+		&s.CanReplicate, &s.CanCreate, &s.CanEmitMessages, &s.Superusers)
+	if err != nil {
+		return s, fmt.Errorf("read the server's settings: %w", err)
+	}
+	return s, nil
+}
+
+// Major returns the major version, such as 17.
+func (s *Server) Major() int { return s.Version / 10000 }
+
+// FixedMinor is the first release of each major version whose decoding follows concurrent DDL.
+var FixedMinor = map[int]int{14: 18, 15: 13, 16: 9, 17: 5}
+
+// Minor returns the release within the major version.
+func (s *Server) Minor() int { return s.Version % 10000 }
+
+// MissesConcurrentDDL reports whether the server's decoding can drop changes after a publication is altered.
+func (s *Server) MissesConcurrentDDL() bool { return s.Minor() < FixedMinor[s.Major()] }

@@ -1,0 +1,94 @@
+// Package problem builds the errors and findings of the Postgres source. Each
+// one that needs a person carries its fix, and any other is left to be retried.
+package problem
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/source"
+)
+
+// The SQLSTATE codes that are told apart.
+const (
+	codeBadEncoding      = "22021"
+	codeUntranslatable   = "22P05"
+	CodeNotAuthorized    = "28000"
+	CodeBadPassword      = "28P01"
+	CodeNoDatabase       = "3D000"
+	CodeNoSchema         = "3F000"
+	CodeDeadlock         = "40P01"
+	CodeNoPrivilege      = "42501"
+	CodeUndefinedObject  = "42704"
+	CodeDuplicateObject  = "42710"
+	CodeNoTable          = "42P01"
+	CodeLockNotAvailable = "55P03"
+	CodeCannotConnectNow = "57P03"
+)
+
+const subject = "source"
+
+// SQLState returns the code of the server's error, or "" for any other.
+func SQLState(err error) string {
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return refusal.Code
+	}
+	return ""
+}
+
+// New returns an error that needs a person.
+// A fix that has SQL ends in "run: " and the statements, so that they can be pasted.
+func New(fix, format string, args ...any) *gateway.Problem {
+	return &gateway.Problem{Err: fmt.Errorf(format, args...), Fix: fix}
+}
+
+// PositionLost returns a Problem that wraps source.ErrPositionLost.
+func PositionLost(fix, format string, args ...any) *gateway.Problem {
+	return New(fix, "%w: %w", source.ErrPositionLost, fmt.Errorf(format, args...))
+}
+
+// Finding returns a finding about the source.
+func Finding(level gateway.Level, fix, format string, args ...any) gateway.Finding {
+	return gateway.Finding{Level: level, Subject: subject, Message: fmt.Sprintf(format, args...), Fix: fix}
+}
+
+// Failed makes a Failure of an error. The fix is for an error that has none of its own.
+func Failed(err error, fix string) gateway.Finding { return gateway.Failed(subject, err, fix) }
+
+// ReplicationFix says how to let a role, named as SQL spells it, open replication connections.
+func ReplicationFix(user string) string {
+	return "on RDS or Aurora, GRANT rds_replication TO " + user + "; elsewhere run: ALTER ROLE " + user + " REPLICATION"
+}
+
+// Explain makes a Problem of a statement's error that trying again will not cure.
+func Explain(err error) error {
+	if backoff.IsProblem(err) {
+		return err
+	}
+	switch SQLState(err) {
+	case CodeNoPrivilege:
+		return &gateway.Problem{Err: err, Fix: "`sluice check` prints the grant that is missing"}
+	case codeBadEncoding, codeUntranslatable:
+		return &gateway.Problem{Err: fmt.Errorf("the database holds text that has no UTF-8 form: %w", err),
+			Fix: "correct the value; if it is already in the log, start over with `sluice reset` afterwards"}
+	}
+	return err
+}
+
+// RowSecurity is the error for a table whose row-level security applies to the role.
+func RowSecurity(table gateway.TableName, userSQL string) *gateway.Problem {
+	return New("run: ALTER ROLE "+userSQL+" BYPASSRLS",
+		"row-level security can hide rows of table %s from role %s, which lacks BYPASSRLS", table, userSQL)
+}
+
+// PublicationDropped is the error for a publication, named as SQL spells it, that no longer exists.
+func PublicationDropped(nameSQL string) error {
+	return PositionLost("the log has nothing for the time without it", "publication %s has been dropped", nameSQL)
+}
+
+// ErrStandby is no Problem: during a failover a host name can point to a standby for a while.
+var ErrStandby = errors.New("the server is a standby, and Sluice needs the primary")

@@ -1,0 +1,94 @@
+// Package publication keeps the publication equal to the selected tables.
+//
+// It alters only a publication that Sluice created, and waits only briefly for a
+// lock. It lists a table as pending until each of its changes is either in the
+// log or visible to a read.
+package publication
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source/postgres/catalog"
+	"github.com/sluice/sluice/internal/source/postgres/connect"
+	"github.com/sluice/sluice/internal/source/postgres/selection"
+)
+
+// Manager maintains the source's publication. Only NoteSkipped may be called while another of its methods runs.
+type Manager struct {
+	db     *connect.DB
+	config gateway.Source
+	log    *slog.Logger
+
+	// skipped has the OIDs of published tables whose changes a stream left out
+	// because their name was not selected then.
+	skipped sync.Map
+	// tables is keyed by Captured.Identity. It is nil until the first Capture.
+	tables map[string]*readiness
+}
+
+// NewManager returns a Manager that has not looked at the database yet.
+func NewManager(db *connect.DB, config gateway.Source, log *slog.Logger) *Manager {
+	return &Manager{db: db, config: config, log: log}
+}
+
+// NoteSkipped records that a stream left out changes of a published table. If
+// the table is selected again, Capture gives it a new identity.
+func (m *Manager) NoteSkipped(oid uint32) { m.skipped.Store(oid, true) }
+
+// Forget makes the next Capture rely on the database alone, as after a restart.
+func (m *Manager) Forget() { m.tables = nil }
+
+// Create sets the publication up for the owner, with the selected tables. It leaves a DBA's publication as it is.
+func (m *Manager) Create(ctx context.Context, sel *selection.Selection, owner string) error {
+	if err := m.claim(ctx, sel, owner); err != nil {
+		return err
+	}
+	_, _, err := m.reconcile(ctx, sel)
+	return err
+}
+
+// ClearPending records that no table waits for an earlier writer any more.
+func (m *Manager) ClearPending(ctx context.Context, p *catalog.Publication) error {
+	m.Forget()
+	if !p.Managed || len(p.Comment.Pending) == 0 {
+		return nil
+	}
+	p.Comment.Pending = nil
+	if err := m.db.Alter(ctx, longLockTimeout, p.CommentSQL(p.Comment)); err != nil {
+		return fmt.Errorf("comment on publication %s: %w", p.SQL, err)
+	}
+	return nil
+}
+
+// Drop drops the publication if it exists. The caller has made sure that Sluice created it.
+func (m *Manager) Drop(ctx context.Context, p *catalog.Publication) error {
+	if err := m.db.Alter(ctx, longLockTimeout, "DROP PUBLICATION IF EXISTS "+p.SQL); err != nil {
+		return fmt.Errorf("drop publication %s: %w", p.SQL, err)
+	}
+	return nil
+}
+
+// claim creates the publication, or takes over one that an earlier state of this pipeline left behind.
+func (m *Manager) claim(ctx context.Context, sel *selection.Selection, owner string) error {
+	p := &sel.Publication
+	if p.Exists && !p.Managed {
+		return nil
+	}
+	var statements []string
+	if !p.Exists {
+		options := "publish_via_partition_root = true"
+		if sel.Server.Major() >= 18 {
+			options += ", publish_generated_columns = stored"
+		}
+		statements = append(statements, "CREATE PUBLICATION "+p.SQL+" WITH ("+options+")")
+	}
+	p.Exists, p.Managed, p.Comment = true, true, catalog.Comment{Slot: m.config.Slot, Owner: catalog.OwnerName(owner)}
+	if err := m.db.Alter(ctx, longLockTimeout, append(statements, p.CommentSQL(p.Comment))...); err != nil {
+		return fmt.Errorf("create publication %s: %w", p.SQL, err)
+	}
+	return nil
+}

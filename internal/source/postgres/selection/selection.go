@@ -1,0 +1,138 @@
+// Package selection finds the tables that a source's patterns select, and says
+// of each whether it can be captured, or else why not and how to fix that.
+//
+// A table on which the application's writes would fail once it is published
+// always has a Problem. The package changes nothing.
+package selection
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source/postgres/catalog"
+	"github.com/sluice/sluice/internal/source/postgres/connect"
+	"github.com/sluice/sluice/internal/source/postgres/problem"
+)
+
+// Selection is the server, the publication and the tables, as one transaction saw them.
+type Selection struct {
+	Server      catalog.Server
+	Publication catalog.Publication
+	Relations   []*Relation
+	Selected    []*Relation
+	Types       catalog.Types
+	// unmatched has a warning for each name or pattern that selects nothing.
+	unmatched []gateway.Finding
+}
+
+// Load examines the tables that the source selects, in the same few queries however many there are.
+func Load(ctx context.Context, db *connect.DB, config gateway.Source) (*Selection, error) {
+	sel := &Selection{}
+	err := db.Transact(ctx, connect.ReadStable, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		sel.Server, err = catalog.LoadServer(ctx, conn)
+		if err != nil {
+			return err
+		}
+		sel.Publication, err = catalog.LoadPublication(ctx, conn, config)
+		if err != nil {
+			return err
+		}
+		sel.Relations, err = loadRelations(ctx, conn, config.Publication)
+		if err != nil {
+			return err
+		}
+		sel.choose(config.Tables, config.ExcludeTables)
+		return sel.loadDefinitions(ctx, conn, config.Publication)
+	})
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range sel.Selected {
+		r.Problem = sel.findProblem(r)
+	}
+	return sel, nil
+}
+
+func (s *Selection) loadDefinitions(ctx context.Context, conn *pgx.Conn, publication string) error {
+	var oids []uint32
+	for _, r := range s.Selected {
+		for _, member := range r.Family() {
+			oids = append(oids, member.OID)
+		}
+	}
+	definitions, err := catalog.LoadTables(ctx, conn, publication, oids...)
+	if err != nil {
+		return err
+	}
+	for _, r := range s.Relations {
+		r.Def = definitions[r.OID]
+	}
+	var refs []catalog.TypeRef
+	for _, r := range s.Selected {
+		refs = append(refs, r.Def.TypeRefs()...)
+	}
+	s.Types, err = catalog.LoadTypes(ctx, conn, refs)
+	return err
+}
+
+// choose selects the tables. A pattern passes over views, and over partitions,
+// which are sent under their parent's name.
+func (s *Selection) choose(tables, excluded gateway.Patterns) {
+	byName := make(map[gateway.TableName]*Relation, len(s.Relations))
+	for _, r := range s.Relations {
+		byName[r.Name] = r
+	}
+	chosen := map[*Relation]bool{}
+	warn := func(fix, format string, args ...any) {
+		s.unmatched = append(s.unmatched, problem.Finding(gateway.Warning, fix, format, args...))
+	}
+	for _, pattern := range tables {
+		if name, exact := pattern.Exact(); exact {
+			if r := byName[name]; r != nil {
+				r.named, chosen[r] = true, true
+			} else if !excluded.Match(name) {
+				warn(s.spellingFix(name), "table %s does not exist", name)
+			}
+			continue
+		}
+		matched := false
+		for _, r := range s.Relations {
+			if r.isTable() && r.parent == nil && pattern.Match(r.Name) {
+				matched, chosen[r] = true, true
+			}
+		}
+		if !matched {
+			warn("check its spelling and letter case; a table that matches later is captured then",
+				"pattern %s matches no table", pattern)
+		}
+	}
+	wanted := func(r *Relation) bool { return chosen[r] && !excluded.Match(r.Name) }
+	for _, r := range s.Relations {
+		if !wanted(r) {
+			continue
+		}
+		if root := r.Ancestor(wanted); root != nil {
+			warn("take the partition out of tables",
+				"%s is a partition of %s, under whose name its changes are sent", r.Name, root.Name)
+		} else {
+			s.Selected = append(s.Selected, r)
+		}
+	}
+	if len(s.Selected) == 0 && len(s.unmatched) == 0 {
+		warn("correct tables or exclude_tables", "no table is selected")
+	}
+}
+
+// Findings says what the file selects and does not get.
+func (s *Selection) Findings() []gateway.Finding {
+	findings := slices.Clone(s.unmatched)
+	for _, r := range s.Selected {
+		if r.Problem != nil {
+			findings = append(findings, r.Finding(r.Problem))
+		}
+	}
+	return findings
+}

@@ -1,0 +1,113 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/postgres/catalog"
+	"github.com/sluice/sluice/internal/source/postgres/connect"
+)
+
+// FillUnavailable replaces the Unavailable values of rows from the log with those that the table has now, copied
+// into the batch. A value stays Unavailable if its row or its column is gone. It returns the most bytes read for one row.
+func (r *Reader) FillUnavailable(
+	ctx context.Context, oid uint32, fromLog *gateway.Table, batch *source.Batch, rows []gateway.Row,
+) (largest int, err error) {
+	err = r.db.TransactLong(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) error {
+		t, err := r.lockByOID(ctx, conn, oid, fromLog.TableName)
+		if err != nil || t == nil {
+			return err
+		}
+		largest, err = t.fill(ctx, fromLog, batch, rows)
+		return err
+	})
+	return largest, err
+}
+
+func (t *openTable) fill(ctx context.Context, fromLog *gateway.Table, batch *source.Batch, rows []gateway.Row) (largest int, err error) {
+	survives := func(i int) bool {
+		column := fromLog.Columns[i]
+		return slices.ContainsFunc(t.shape.Columns, func(c gateway.Column) bool {
+			return c.Name == column.Name && c.Kind == column.Kind && c.Base == column.Base
+		})
+	}
+	var wanted []int
+	selected := []string{"k.n"}
+	for i, column := range fromLog.Columns {
+		unavailable := func(row gateway.Row) bool { return row[i].Presence == gateway.Unavailable }
+		if slices.ContainsFunc(rows, unavailable) && survives(i) {
+			wanted, selected = append(wanted, i), append(selected, "t."+connect.Quote(column.Name))
+		}
+	}
+	if wanted == nil || !slices.Equal(catalog.KeyNames(fromLog), t.def.Key) {
+		return 0, nil
+	}
+	// A key that has been widened since, as from int to bigint, still finds its row.
+	for i, column := range fromLog.Key {
+		now := t.shape.Columns[t.shape.Key[i]]
+		if now.Kind != fromLog.Columns[column].Kind || now.Kind == gateway.KindText && !survives(column) && now.Base != "text" {
+			return 0, nil
+		}
+	}
+	order, err := t.loadKeyOrder(ctx)
+	if err != nil {
+		return 0, err
+	}
+	keys := make([]gateway.Key, len(rows))
+	for i, row := range rows {
+		keys[i] = fromLog.KeyOf(row)
+	}
+	query := fmt.Sprintf("SELECT %s FROM %s JOIN %s t ON (%s) = (%s)", strings.Join(selected, ", "),
+		order.unnest(), t.def.FromSQL(), strings.Join(order.columns("t."), ", "), strings.Join(order.unnested(), ", "))
+	if err := order.setPath(ctx, t.conn); err != nil {
+		return 0, err
+	}
+	err = queryRaw(ctx, t.conn, query, keyArrays(keys), func(values [][]byte) error {
+		n, err := strconv.Atoi(string(values[0]))
+		if err != nil || n < 1 || n > len(rows) {
+			return fmt.Errorf("the server answered with row number %q", values[0])
+		}
+		size := 0
+		for i, column := range wanted {
+			data := values[i+1]
+			size += len(data)
+			// The value was not null when it was logged, so a null here comes from a later change.
+			if value := &rows[n-1][column]; value.Presence == gateway.Unavailable && data != nil {
+				*value = gateway.Value{Data: batch.Copy(data)}
+			}
+		}
+		largest = max(largest, size)
+		return nil
+	})
+	return largest, err
+}
+
+// lockByOID locks a table under the name that it has now, and returns nil if it is gone.
+func (r *Reader) lockByOID(ctx context.Context, conn *pgx.Conn, oid uint32, nameInLog gateway.TableName) (*openTable, error) {
+	var name gateway.TableName
+	err := conn.QueryRow(ctx,
+		"SELECT n.nspname, c.relname FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = $1", oid).
+		Scan(&name.Schema, &name.Name)
+	if errors.Is(err, pgx.ErrNoRows) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	t, err := r.lock(ctx, conn, name)
+	if errors.Is(err, source.ErrColumnsChanged) || err == nil && t.def.OID != oid {
+		return nil, fmt.Errorf("table %s was dropped or renamed just now", nameInLog)
+	}
+	if err == nil && t.shape.Key == nil {
+		return nil, nil
+	}
+	return t, err
+}
