@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/source"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 )
 
 // preparedPatience is how long a first start waits for undecided XA transactions.
@@ -21,7 +21,7 @@ const preparedPatience = 30 * time.Second
 
 // Begin returns the end of the log. All that lies before it is visible to a read.
 func (s *Source) Begin(ctx context.Context, _ string) (at source.Boundary, err error) {
-	err = s.pool.With(ctx, func(conn *wire.Conn) error {
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
 		findings, err := s.preconditions(ctx, conn)
 		if err != nil {
 			return err
@@ -61,9 +61,9 @@ func (s *Source) Begin(ctx context.Context, _ string) (at source.Boundary, err e
 }
 
 // listPrepared returns the undecided XA transactions, spelled as XA COMMIT takes them.
-func listPrepared(ctx context.Context, conn *wire.Conn) (xids map[string]bool, denied bool, err error) {
+func listPrepared(ctx context.Context, conn *connect.Conn) (xids map[string]bool, denied bool, err error) {
 	rows, err := conn.Rows(ctx, "XA RECOVER")
-	if code := wire.Code(err); code == gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR || code == gomysql.ER_XAER_RMERR {
+	if code := connect.Code(err); code == gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR || code == gomysql.ER_XAER_RMERR {
 		return nil, true, nil
 	}
 	xids = map[string]bool{}
@@ -76,7 +76,7 @@ func listPrepared(ctx context.Context, conn *wire.Conn) (xids map[string]bool, d
 
 // awaitPrepared waits for the XA transactions that are prepared now: their rows
 // are neither in the log from here on nor visible yet. Unchecked says that the user may not list them.
-func (s *Source) awaitPrepared(ctx context.Context, conn *wire.Conn) (unchecked bool, err error) {
+func (s *Source) awaitPrepared(ctx context.Context, conn *connect.Conn) (unchecked bool, err error) {
 	waiting, unchecked, err := listPrepared(ctx, conn)
 	if err != nil || len(waiting) == 0 {
 		return unchecked, err

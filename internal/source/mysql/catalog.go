@@ -10,8 +10,8 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source/mysql/column"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 	"github.com/sluice/sluice/internal/source/mysql/sqltext"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
 )
 
 // described is a table as the catalog has it now.
@@ -45,7 +45,7 @@ func compareNames(a, b gateway.TableName) int {
 }
 
 // listTables returns the names, of views too, that keep accepts. It opens no table.
-func listTables(ctx context.Context, conn *wire.Conn, keep func(gateway.TableName) bool) (names []gateway.TableName, err error) {
+func listTables(ctx context.Context, conn *connect.Conn, keep func(gateway.TableName) bool) (names []gateway.TableName, err error) {
 	rows, err := conn.Rows(ctx, `SELECT table_schema, table_name FROM information_schema.tables
 		WHERE table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')`)
 	for _, row := range rows {
@@ -61,7 +61,7 @@ func listTables(ctx context.Context, conn *wire.Conn, keep func(gateway.TableNam
 func nameFilter(names []gateway.TableName) string {
 	schemas, tables := map[string]bool{}, map[string]bool{}
 	for _, name := range names {
-		schemas[wire.Literal(name.Schema)], tables[wire.Literal(name.Name)] = true, true
+		schemas[connect.Literal(name.Schema)], tables[connect.Literal(name.Name)] = true, true
 	}
 	oneOf := func(field string, literals map[string]bool) string {
 		list := strings.Join(slices.Sorted(maps.Keys(literals)), ",")
@@ -74,7 +74,7 @@ func nameFilter(names []gateway.TableName) string {
 }
 
 // describe reads any number of tables in three queries. It leaves out those that do not exist.
-func describe(ctx context.Context, conn *wire.Conn, names ...gateway.TableName) (map[gateway.TableName]*described, error) {
+func describe(ctx context.Context, conn *connect.Conn, names ...gateway.TableName) (map[gateway.TableName]*described, error) {
 	tables := map[gateway.TableName]*described{}
 	if len(names) == 0 {
 		return tables, nil

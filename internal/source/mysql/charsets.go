@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/sluice/sluice/internal/source/mysql/column"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 )
 
 // charsets learns the server's character sets as they are needed.
@@ -17,14 +17,14 @@ type charsets struct {
 	byCollation map[int]string
 }
 
-func (cs *charsets) named(ctx context.Context, conn *wire.Conn, name string) (*column.Charset, error) {
+func (cs *charsets) named(ctx context.Context, conn *connect.Conn, name string) (*column.Charset, error) {
 	cs.mu.Lock()
 	charset := cs.byName[name]
 	cs.mu.Unlock()
 	if charset != nil {
 		return charset, nil
 	}
-	row, err := conn.Row(ctx, "SELECT maxlen FROM information_schema.character_sets WHERE character_set_name = "+wire.Literal(name))
+	row, err := conn.Row(ctx, "SELECT maxlen FROM information_schema.character_sets WHERE character_set_name = "+connect.Literal(name))
 	if err != nil {
 		return nil, fmt.Errorf("looking up character set %s: %w", name, err)
 	}
@@ -47,14 +47,14 @@ func (cs *charsets) named(ctx context.Context, conn *wire.Conn, name string) (*c
 	return charset, nil
 }
 
-func (cs *charsets) ofCollation(ctx context.Context, pool *wire.Pool, id int) (charset *column.Charset, err error) {
+func (cs *charsets) ofCollation(ctx context.Context, pool *connect.Pool, id int) (charset *column.Charset, err error) {
 	cs.mu.Lock()
 	charset = cs.byName[cs.byCollation[id]]
 	cs.mu.Unlock()
 	if charset != nil {
 		return charset, nil
 	}
-	err = pool.With(ctx, func(conn *wire.Conn) error {
+	err = pool.With(ctx, func(conn *connect.Conn) error {
 		rows, err := conn.Rows(ctx, "SELECT character_set_name FROM information_schema.collations WHERE id = "+strconv.Itoa(id))
 		if err == nil && len(rows) == 0 && conn.Server.MariaDB { // its UCA 14 collations have their ids only here
 			rows, err = conn.Rows(ctx, "SELECT character_set_name FROM information_schema.collation_character_set_applicability WHERE id = "+strconv.Itoa(id))

@@ -12,7 +12,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 )
 
 const shortRetention = 24 * time.Hour
@@ -27,7 +27,7 @@ func fine(format string, args ...any) gateway.Finding {
 
 // Check tests every precondition, without opening a replication connection.
 func (s *Source) Check(ctx context.Context, _ string, at *source.Boundary) (findings []gateway.Finding) {
-	err := s.pool.With(ctx, func(conn *wire.Conn) (err error) {
+	err := s.pool.With(ctx, func(conn *connect.Conn) (err error) {
 		if findings, err = s.preconditions(ctx, conn); err != nil || at == nil || source.Refusal(findings) != nil {
 			return err
 		}
@@ -46,7 +46,7 @@ func (s *Source) Check(ctx context.Context, _ string, at *source.Boundary) (find
 	return findings
 }
 
-func (s *Source) preconditions(ctx context.Context, conn *wire.Conn) ([]gateway.Finding, error) {
+func (s *Source) preconditions(ctx context.Context, conn *connect.Conn) ([]gateway.Finding, error) {
 	current, err := readSettings(ctx, conn)
 	if err != nil {
 		return nil, err
@@ -55,7 +55,7 @@ func (s *Source) preconditions(ctx context.Context, conn *wire.Conn) ([]gateway.
 	if s.config.ServerID != 0 && s.config.ServerID == conn.Server.ServerID {
 		findings = append(findings, failure(fmt.Sprintf("server_id %d is the server's own", s.config.ServerID), "take server_id out of the source"))
 	}
-	for _, check := range []func(context.Context, *wire.Conn, settings) ([]gateway.Finding, error){
+	for _, check := range []func(context.Context, *connect.Conn, settings) ([]gateway.Finding, error){
 		checkReplicationGrant, checkRelay, checkRetention, checkXA, s.checkTables,
 	} {
 		more, err := check(ctx, conn, current)
@@ -71,11 +71,11 @@ func (s *Source) preconditions(ctx context.Context, conn *wire.Conn) ([]gateway.
 
 // settings is the server's global variables that matter.
 type settings struct {
-	server wire.Server
+	server connect.Server
 	values map[string]string
 }
 
-func readSettings(ctx context.Context, conn *wire.Conn) (settings, error) {
+func readSettings(ctx context.Context, conn *connect.Conn) (settings, error) {
 	rows, err := conn.Rows(ctx, `SHOW GLOBAL VARIABLES WHERE variable_name IN ('log_bin', 'binlog_format', 'binlog_row_image',
 		'binlog_row_metadata', 'binlog_row_value_options', 'gtid_mode', 'enforce_gtid_consistency', 'log_slave_updates', 'log_replica_updates',
 		'binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_expire_logs_auto_purge', 'basedir', 'aurora_version', 'binlog_storage_engine')`)
@@ -87,7 +87,7 @@ func readSettings(ctx context.Context, conn *wire.Conn) (settings, error) {
 }
 
 // settingFix says how to give a global variable a value that lasts.
-func settingFix(server wire.Server, name, value string) string {
+func settingFix(server connect.Server, name, value string) string {
 	if server.MariaDB {
 		return fmt.Sprintf("set %[1]s = %[2]s in the server's option file (on RDS, its parameter group), and for now run: SET GLOBAL %[1]s = %[2]s", name, value)
 	}
@@ -136,7 +136,7 @@ func gtidFix(mode string) string {
 
 var replicationGrant = regexp.MustCompile(`^GRANT .*\b(ALL PRIVILEGES|REPLICATION SLAVE|REPLICATION REPLICA)(,.*)? ON \*\.\* TO `)
 
-func checkReplicationGrant(ctx context.Context, conn *wire.Conn, _ settings) ([]gateway.Finding, error) {
+func checkReplicationGrant(ctx context.Context, conn *connect.Conn, _ settings) ([]gateway.Finding, error) {
 	grants, err := conn.Rows(ctx, "SHOW GRANTS")
 	if err != nil || slices.ContainsFunc(grants, func(row []string) bool { return replicationGrant.MatchString(row[0]) }) {
 		return nil, err
@@ -145,7 +145,7 @@ func checkReplicationGrant(ctx context.Context, conn *wire.Conn, _ settings) ([]
 }
 
 // checkRelay refuses a replica that does not log what it applies.
-func checkRelay(ctx context.Context, conn *wire.Conn, s settings) ([]gateway.Finding, error) {
+func checkRelay(ctx context.Context, conn *connect.Conn, s settings) ([]gateway.Finding, error) {
 	if s.values["log_slave_updates"] == "ON" || s.values["log_replica_updates"] == "ON" {
 		return nil, nil
 	}
@@ -154,7 +154,7 @@ func checkRelay(ctx context.Context, conn *wire.Conn, s settings) ([]gateway.Fin
 		name, query = "log_slave_updates", "SHOW GLOBAL STATUS WHERE variable_name = 'Slaves_running' AND value <> '0'"
 	}
 	rows, err := conn.Rows(ctx, query)
-	if wire.Code(err) != 0 && !conn.Server.MariaDB {
+	if connect.Code(err) != 0 && !conn.Server.MariaDB {
 		rows, err = conn.Rows(ctx, "SHOW SLAVE STATUS")
 	}
 	if len(rows) == 0 {
@@ -166,13 +166,13 @@ func checkRelay(ctx context.Context, conn *wire.Conn, s settings) ([]gateway.Fin
 
 // unlessRefused drops the server's refusal of a statement that Sluice can do without.
 func unlessRefused(err error) error {
-	if wire.Code(err) != 0 {
+	if connect.Code(err) != 0 {
 		return nil
 	}
 	return err
 }
 
-func checkRetention(ctx context.Context, conn *wire.Conn, s settings) ([]gateway.Finding, error) {
+func checkRetention(ctx context.Context, conn *connect.Conn, s settings) ([]gateway.Finding, error) {
 	const consequence = ": a streamer that is stopped for longer loses its position"
 	if s.values["aurora_version"] != "" || strings.Contains(s.values["basedir"], "rdsdbbin") {
 		const fix = "run: CALL mysql.rds_set_configuration('binlog retention hours', 168)"
@@ -200,7 +200,7 @@ func checkRetention(ctx context.Context, conn *wire.Conn, s settings) ([]gateway
 }
 
 // checkXA asks for a further grant only where XA is in use.
-func checkXA(ctx context.Context, conn *wire.Conn, _ settings) ([]gateway.Finding, error) {
+func checkXA(ctx context.Context, conn *connect.Conn, _ settings) ([]gateway.Finding, error) {
 	if _, denied, err := listPrepared(ctx, conn); !denied {
 		return nil, err
 	}
@@ -212,7 +212,7 @@ func checkXA(ctx context.Context, conn *wire.Conn, _ settings) ([]gateway.Findin
 		grantFix(ctx, conn, "XA_RECOVER_ADMIN ON *.*"))}, nil
 }
 
-func (s *Source) checkTables(ctx context.Context, conn *wire.Conn, settings settings) ([]gateway.Finding, error) {
+func (s *Source) checkTables(ctx context.Context, conn *connect.Conn, settings settings) ([]gateway.Finding, error) {
 	if settings.values["log_bin"] != "ON" {
 		return nil, nil
 	}
@@ -231,7 +231,7 @@ func (s *Source) checkTables(ctx context.Context, conn *wire.Conn, settings sett
 			definition, err = conn.Row(ctx, "SHOW CREATE TABLE "+quoteTable(t.TableName))
 		}
 		if err != nil {
-			if errors.Is(err, source.ErrColumnsChanged) || wire.Code(err) != 0 {
+			if errors.Is(err, source.ErrColumnsChanged) || connect.Code(err) != 0 {
 				continue // dropped or being altered
 			}
 			return findings, err

@@ -11,8 +11,8 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 	"github.com/sluice/sluice/internal/source/mysql/sqltext"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
 )
 
 // adopt makes a shape the table's latest, and returns the Table that is in use if that says the same.
@@ -39,7 +39,7 @@ func (s *stream) admits(ctx context.Context, name gateway.TableName) (bool, erro
 		return known, nil
 	}
 	var reason *gateway.Problem
-	err := s.source.pool.With(ctx, func(conn *wire.Conn) error {
+	err := s.source.pool.With(ctx, func(conn *connect.Conn) error {
 		tables, err := describe(ctx, conn, name)
 		if t := tables[name]; t != nil && t.sequence {
 			reason = t.unfit
@@ -156,7 +156,7 @@ func (s *stream) settle(ctx context.Context, name gateway.TableName, shape sqlte
 		return shape.Table, nil
 	}
 	var now *described
-	err := s.source.pool.With(ctx, func(conn *wire.Conn) error {
+	err := s.source.pool.With(ctx, func(conn *connect.Conn) error {
 		tables, err := describe(ctx, conn, name)
 		now = tables[name]
 		return err

@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 )
 
 const subject = "source"
@@ -22,7 +22,7 @@ func warning(message, fix string) gateway.Finding {
 
 // Discover lists the tables that the user may see.
 func (s *Source) Discover(ctx context.Context) (fit []gateway.TableName, findings []gateway.Finding, err error) {
-	err = s.pool.With(ctx, func(conn *wire.Conn) error {
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
 		names, err := listTables(ctx, conn, func(gateway.TableName) bool { return true })
 		if err != nil {
 			return err
@@ -44,7 +44,7 @@ func (s *Source) Discover(ctx context.Context) (fit []gateway.TableName, finding
 
 // Describe returns the selected tables that can be captured.
 func (s *Source) Describe(ctx context.Context) (tables []*gateway.Table, err error) {
-	err = s.pool.With(ctx, func(conn *wire.Conn) error {
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
 		fit, _, err := s.selected(ctx, conn)
 		tables = make([]*gateway.Table, len(fit))
 		for i, t := range fit {
@@ -57,7 +57,7 @@ func (s *Source) Describe(ctx context.Context) (tables []*gateway.Table, err err
 
 // Capture lists the selected tables. The binlog carries every table, as long as the settings stay right.
 func (s *Source) Capture(ctx context.Context, _ string) (catalog source.Catalog, err error) {
-	err = s.pool.With(ctx, func(conn *wire.Conn) error {
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
 		s.followAddress(conn.Server)
 		settings, err := readSettings(ctx, conn)
 		if err != nil {
@@ -80,7 +80,7 @@ func (s *Source) Capture(ctx context.Context, _ string) (catalog source.Catalog,
 }
 
 // selected returns the tables that the patterns select and that can be captured, and findings about the rest.
-func (s *Source) selected(ctx context.Context, conn *wire.Conn) (fit []*described, findings []gateway.Finding, err error) {
+func (s *Source) selected(ctx context.Context, conn *connect.Conn) (fit []*described, findings []gateway.Finding, err error) {
 	matched, err := listTables(ctx, conn, s.config.Tables.Match)
 	if err != nil {
 		return nil, nil, err
@@ -131,7 +131,7 @@ func (s *Source) selected(ctx context.Context, conn *wire.Conn) (fit []*describe
 }
 
 // missingTable tells a table that does not exist from one that the user may not see.
-func missingTable(ctx context.Context, conn *wire.Conn, name gateway.TableName) gateway.Finding {
+func missingTable(ctx context.Context, conn *connect.Conn, name gateway.TableName) gateway.Finding {
 	if systemSchema(name.Schema) {
 		return gateway.Finding{Level: gateway.Failure, Subject: subject, Fix: "take it out of tables",
 			Message: fmt.Sprintf("%s is one of the server's own tables, which are never captured", name)}
@@ -143,9 +143,9 @@ func missingTable(ctx context.Context, conn *wire.Conn, name gateway.TableName) 
 }
 
 // openTable proves that every column may be read. In a transaction, it also keeps the definition from changing.
-func openTable(ctx context.Context, conn *wire.Conn, name gateway.TableName) error {
+func openTable(ctx context.Context, conn *connect.Conn, name gateway.TableName) error {
 	err := conn.Exec(ctx, "SELECT * FROM "+quoteTable(name)+" LIMIT 0")
-	switch wire.Code(err) {
+	switch connect.Code(err) {
 	case gomysql.ER_NO_SUCH_TABLE, gomysql.ER_BAD_DB_ERROR:
 		return fmt.Errorf("table %s is gone: %w", name, source.ErrColumnsChanged)
 	case gomysql.ER_TABLEACCESS_DENIED_ERROR, gomysql.ER_COLUMNACCESS_DENIED_ERROR, gomysql.ER_DBACCESS_DENIED_ERROR:
@@ -157,11 +157,11 @@ func openTable(ctx context.Context, conn *wire.Conn, name gateway.TableName) err
 	return err
 }
 
-func grantFix(ctx context.Context, conn *wire.Conn, privilege string) string {
+func grantFix(ctx context.Context, conn *connect.Conn, privilege string) string {
 	account := "the source's user"
 	if row, err := conn.Row(ctx, "SELECT CURRENT_USER()"); err == nil {
 		if at := strings.LastIndexByte(row[0], '@'); at >= 0 {
-			account = wire.Literal(row[0][:at]) + "@" + wire.Literal(row[0][at+1:])
+			account = connect.Literal(row[0][:at]) + "@" + connect.Literal(row[0][at+1:])
 		}
 	}
 	return "run: GRANT " + privilege + " TO " + account

@@ -14,7 +14,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 )
 
 const (
@@ -34,7 +34,7 @@ const (
 // dump is the replication connection. It has no goroutine and no queue: while
 // nobody reads, the socket's buffers fill and the server waits.
 type dump struct {
-	conn    *wire.Conn
+	conn    *connect.Conn
 	parser  binlog.Parser
 	payload binlog.Payload
 	// silent is how long the reader has waited since the last byte.
@@ -43,7 +43,7 @@ type dump struct {
 
 // startDump asks for the transactions that are not in the set. The replica's
 // ids follow from the owner, so the server itself ends an earlier connection that displace could not.
-func startDump(ctx context.Context, conn *wire.Conn, owner string, serverID uint32, after string) (*dump, error) {
+func startDump(ctx context.Context, conn *connect.Conn, owner string, serverID uint32, after string) (*dump, error) {
 	hash := replicaHash(owner)
 	if serverID == 0 {
 		// People number servers from 1, and RDS stays below 1<<31.
@@ -62,7 +62,7 @@ func startDump(ctx context.Context, conn *wire.Conn, owner string, serverID uint
 	var command byte
 	var request []byte
 	if conn.Server.MariaDB {
-		session += ", @mariadb_slave_capability = 4, @slave_gtid_strict_mode = 1, @slave_connect_state = " + wire.Literal(after)
+		session += ", @mariadb_slave_capability = 4, @slave_gtid_strict_mode = 1, @slave_connect_state = " + connect.Literal(after)
 		command, request = gomysql.COM_BINLOG_DUMP, le.AppendUint32([]byte{4, 0, 0, 0, 0, 0}, serverID) // offset, flags, id
 	} else {
 		gtids := set.Encode()
@@ -88,7 +88,7 @@ func dumpLock(owner string) string { return fmt.Sprintf("'sluice_%.16x'", replic
 // displace ends the owner's earlier replication connection, and takes its lock once it is gone. The server
 // never reads from such a connection, so it would keep a closed one until the next has begun.
 // A refusal is no reason to stop: the holder has just left, it is another user's, or the server has no named locks.
-func displace(ctx context.Context, conn *wire.Conn, owner string) error {
+func displace(ctx context.Context, conn *connect.Conn, owner string) error {
 	lock := dumpLock(owner)
 	taken, err := conn.Row(ctx, fmt.Sprintf("SELECT GET_LOCK(%s, 0)", lock))
 	if err != nil || taken[0] != "0" {
@@ -123,7 +123,7 @@ func (d *dump) take() (binlog.Event, error) {
 	if err != nil {
 		return binlog.Event{}, explainDump(err)
 	}
-	if wire.IsEOF(packet) {
+	if connect.IsEOF(packet) {
 		return binlog.Event{}, errors.New("the server ended the binlog stream")
 	}
 	return d.parser.Parse(packet[1:])
@@ -139,7 +139,7 @@ func explainDump(err error) error {
 		}
 		return false
 	}
-	switch code := wire.Code(err); {
+	switch code := connect.Code(err); {
 	case code == gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR || code == gomysql.ER_ACCESS_DENIED_ERROR:
 		return &gateway.Problem{Err: fmt.Errorf("reading the binlog: %w", err), Fix: "GRANT REPLICATION SLAVE ON *.* to the source's user"}
 	case code != gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:

@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/column"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 )
 
 // The most that one statement of Rank compares, well within max_allowed_packet.
@@ -57,7 +57,7 @@ func (t *described) literal(index int, value []byte) (string, error) {
 		n, err := labelNumber(c, value)
 		return strconv.FormatUint(n, 10), err
 	case gateway.KindText:
-		return fmt.Sprintf("CONVERT(_utf8mb4 X'%x' USING %s) COLLATE %s", value, more.charset, wire.Identifier(more.collation)), nil
+		return fmt.Sprintf("CONVERT(_utf8mb4 X'%x' USING %s) COLLATE %s", value, more.charset, connect.Identifier(more.collation)), nil
 	default:
 		if more.actual != "" {
 			return fmt.Sprintf("CAST(X'%x' AS %s)", value, more.actual), nil
@@ -128,7 +128,7 @@ func (t *described) rangeConditions(r gateway.Range) (conditions []string, err e
 
 func (t *described) comparison(index int, operator, literal string) string {
 	c := &t.Columns[index]
-	name := wire.Identifier(c.Name)
+	name := connect.Identifier(c.Name)
 	if c.Kind == gateway.KindSet {
 		name = "CAST(" + name + " AS UNSIGNED)"
 	} else if t.details[index].rounded {
@@ -195,7 +195,7 @@ func (s *Source) Rank(ctx context.Context, table *gateway.Table, bounds, keys []
 		return r.rank(ctx, bounds, keys)
 	}
 	var ranks []int
-	err := s.pool.With(ctx, func(conn *wire.Conn) error {
+	err := s.pool.With(ctx, func(conn *connect.Conn) error {
 		tables, err := describe(ctx, conn, table.TableName)
 		if err != nil {
 			return err
@@ -214,7 +214,7 @@ type ranker struct {
 	table *gateway.Table
 	// now and conn are nil if Go orders every column of the key.
 	now  *described
-	conn *wire.Conn
+	conn *connect.Conn
 }
 
 func (r *ranker) rank(ctx context.Context, bounds, keys []gateway.Key) ([]int, error) {

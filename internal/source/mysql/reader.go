@@ -15,8 +15,8 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/column"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 	"github.com/sluice/sluice/internal/source/mysql/sqltext"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
 )
 
 // Read reads a split in one statement.
@@ -63,7 +63,7 @@ func (s *Source) scanSplit(ctx context.Context, split gateway.Split, columns []i
 	if err := sqltext.CheckCondition(split.Where); err != nil {
 		return badWhere(name, err)
 	}
-	return s.pool.ReadOnly(ctx, func(conn *wire.Conn) error {
+	return s.pool.ReadOnly(ctx, func(conn *connect.Conn) error {
 		if err := openTable(ctx, conn, name); err != nil {
 			return err
 		}
@@ -94,7 +94,7 @@ func (s *Source) scanSplit(ctx context.Context, split gateway.Split, columns []i
 		switch {
 		case emitErr != nil:
 			return emitErr
-		case wire.Code(err) == gomysql.ER_TABLE_DEF_CHANGED:
+		case connect.Code(err) == gomysql.ER_TABLE_DEF_CHANGED:
 			return fmt.Errorf("table %s: %w", name, source.ErrColumnsChanged)
 		case split.Where != "" && blamesStatement(err):
 			return badWhere(name, err)
@@ -121,7 +121,7 @@ func blamesStatement(err error) bool {
 }
 
 // selectUntil starts a SELECT that the server gives up soon after its caller does.
-func selectUntil(ctx context.Context, server wire.Server) string {
+func selectUntil(ctx context.Context, server connect.Server) string {
 	deadline, limited := ctx.Deadline()
 	seconds := int(max(time.Until(deadline), 0)/time.Second) + 2
 	switch {
@@ -146,7 +146,7 @@ func (t *described) from(split gateway.Split, limit string) (string, error) {
 	if strings.TrimSpace(split.Where) != "" {
 		conditions = append(conditions, split.Where+"\n") // which may be served better by another index
 	} else if t.index != "" {
-		text += " FORCE INDEX (" + wire.Identifier(t.index) + ")"
+		text += " FORCE INDEX (" + connect.Identifier(t.index) + ")"
 	}
 	if len(conditions) > 0 {
 		text += " WHERE (" + strings.Join(conditions, ") AND (") + ")"
@@ -154,7 +154,7 @@ func (t *described) from(split gateway.Split, limit string) (string, error) {
 	if len(t.Key) > 0 && (limit != "" || !t.unsorted && split.Where == "") { // whole rows are never sorted
 		var order []string
 		for _, i := range t.Key {
-			order = append(order, wire.Identifier(t.Columns[i].Name))
+			order = append(order, connect.Identifier(t.Columns[i].Name))
 		}
 		text += " ORDER BY " + strings.Join(order, ", ")
 	}
@@ -170,11 +170,11 @@ type speller struct {
 }
 
 // newSpeller also returns the expressions to select.
-func (s *Source) newSpeller(ctx context.Context, conn *wire.Conn, t *described, columns []int) (*speller, []string, error) {
+func (s *Source) newSpeller(ctx context.Context, conn *connect.Conn, t *described, columns []int) (*speller, []string, error) {
 	sp := &speller{row: make(gateway.Row, len(columns)), scratch: make([]byte, 0, 4<<10)}
 	var fields []string
 	for _, i := range columns {
-		c, field := t.Columns[i], wire.Identifier(t.Columns[i].Name)
+		c, field := t.Columns[i], connect.Identifier(t.Columns[i].Name)
 		var charset *column.Charset
 		switch {
 		case c.Kind == gateway.KindFloat32 || c.Kind == gateway.KindFloat64:

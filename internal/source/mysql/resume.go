@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 )
 
 // coordinates is a point in one server's binlog. It means nothing on another.
@@ -111,7 +111,7 @@ var gtidOwner = regexp.MustCompile(`#\d+`)
 
 // verifyResume returns ErrPositionLost unless the server has every transaction
 // that was read, and still logs all others. MariaDB judges more when the dump starts.
-func verifyResume(ctx context.Context, conn *wire.Conn, server string, from resume, restart string) error {
+func verifyResume(ctx context.Context, conn *connect.Conn, server string, from resume, restart string) error {
 	if from.Done != "" && strings.Contains(from.Done, ":") == conn.Server.MariaDB {
 		return lost("the checkpoint is from the other of MySQL and MariaDB, whose GTIDs differ", "point the url at the server that the pipeline was started on")
 	}
@@ -132,7 +132,7 @@ func verifyResume(ctx context.Context, conn *wire.Conn, server string, from resu
 		return err
 	}
 	row, err := conn.Row(ctx, fmt.Sprintf("SELECT GTID_SUBTRACT(GTID_SUBTRACT(%s, %s), @@global.gtid_executed), GTID_SUBTRACT(@@global.gtid_purged, %s)",
-		wire.Literal(from.Done), wire.Literal(gtidOwner.ReplaceAllString(owned[0], "")), wire.Literal(restart)))
+		connect.Literal(from.Done), connect.Literal(gtidOwner.ReplaceAllString(owned[0], "")), connect.Literal(restart)))
 	switch {
 	case err != nil:
 		return err
@@ -144,7 +144,7 @@ func verifyResume(ctx context.Context, conn *wire.Conn, server string, from resu
 	return nil
 }
 
-func verifyMariaDB(ctx context.Context, conn *wire.Conn, done, restart string) error {
+func verifyMariaDB(ctx context.Context, conn *connect.Conn, done, restart string) error {
 	missing, err := lackedByMariaDB(ctx, conn, done)
 	if err != nil {
 		return err
@@ -156,7 +156,7 @@ func verifyMariaDB(ctx context.Context, conn *wire.Conn, done, restart string) e
 	if err != nil || len(files) == 0 {
 		return err
 	}
-	row, err := conn.Row(ctx, "SELECT @@global.gtid_strict_mode, BINLOG_GTID_POS("+wire.Literal(files[0][0])+", 4)")
+	row, err := conn.Row(ctx, "SELECT @@global.gtid_strict_mode, BINLOG_GTID_POS("+connect.Literal(files[0][0])+", 4)")
 	if err != nil {
 		return unlessRefused(err)
 	}
@@ -180,7 +180,7 @@ func verifyMariaDB(ctx context.Context, conn *wire.Conn, done, restart string) e
 
 // lackedByMariaDB returns a GTID of the set that the server has neither logged nor applied, or "".
 // The server itself would pass over a whole domain that it does not know.
-func lackedByMariaDB(ctx context.Context, conn *wire.Conn, gtids string) (string, error) {
+func lackedByMariaDB(ctx context.Context, conn *connect.Conn, gtids string) (string, error) {
 	set, err := binlog.ParseSet(gtids)
 	if err != nil {
 		return "", err
@@ -214,7 +214,7 @@ func (e logEnd) logs(schema string) bool {
 	return slices.Contains(strings.Split(cmp.Or(e.only, e.except), ","), schema) == (e.only != "")
 }
 
-func readLogEnd(ctx context.Context, conn *wire.Conn) (logEnd, error) {
+func readLogEnd(ctx context.Context, conn *connect.Conn) (logEnd, error) {
 	query, privilege := "SHOW BINARY LOG STATUS", "REPLICATION CLIENT"
 	if version := conn.Server.Version; conn.Server.MariaDB {
 		query, privilege = "SHOW MASTER STATUS", "BINLOG MONITOR"
@@ -223,7 +223,7 @@ func readLogEnd(ctx context.Context, conn *wire.Conn) (logEnd, error) {
 	}
 	rows, err := conn.Rows(ctx, query)
 	switch {
-	case wire.Code(err) == gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR:
+	case connect.Code(err) == gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR:
 		return logEnd{}, &gateway.Problem{
 			Err: fmt.Errorf("the user lacks %s, which finding the end of the binlog needs", privilege),
 			Fix: grantFix(ctx, conn, privilege+" ON *.*"),
@@ -245,7 +245,7 @@ func (s *Source) Backlog(ctx context.Context, at source.Boundary) (backlog sourc
 	if err != nil {
 		return backlog, err
 	}
-	err = s.pool.With(ctx, func(conn *wire.Conn) error {
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
 		if conn.Server.ID != at.Server {
 			from.At = coordinates{}
 		}

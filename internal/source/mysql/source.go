@@ -14,14 +14,14 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 )
 
 // Source is one MySQL or MariaDB server, or whichever takes its place behind the same address.
 type Source struct {
 	config   gateway.Source
 	log      *slog.Logger
-	pool     *wire.Pool
+	pool     *connect.Pool
 	charsets charsets
 	passed   passed
 
@@ -30,7 +30,7 @@ type Source struct {
 
 	mu sync.Mutex
 	// replica is the latest stream's connection.
-	replica *wire.Conn
+	replica *connect.Conn
 	// listed has every table that Capture has returned.
 	listed map[gateway.TableName]bool
 }
@@ -39,7 +39,7 @@ var _ source.Source = (*Source)(nil)
 
 // New checks the configuration. It does no I/O.
 func New(config gateway.Source, log *slog.Logger) (*Source, error) {
-	pool, err := wire.NewPool(config)
+	pool, err := connect.NewPool(config)
 	if err != nil {
 		return nil, err
 	}
@@ -59,7 +59,7 @@ func (s *Source) Close() {
 }
 
 // setReplica ends the earlier stream, so that there is never a second replication connection.
-func (s *Source) setReplica(conn *wire.Conn) {
+func (s *Source) setReplica(conn *connect.Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.replica != nil {
@@ -70,7 +70,7 @@ func (s *Source) setReplica(conn *wire.Conn) {
 
 // followAddress ends a stream that still reads a server which the address no
 // longer leads to: that one gets no more writes, and no watermark would be reached.
-func (s *Source) followAddress(server wire.Server) {
+func (s *Source) followAddress(server connect.Server) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.replica != nil && s.replica.Server.ID != server.ID {
@@ -98,7 +98,7 @@ func systemSchema(name string) bool {
 	return name == "mysql" || name == "sys" || name == "information_schema" || name == "performance_schema"
 }
 
-func engineOf(server wire.Server) gateway.Engine {
+func engineOf(server connect.Server) gateway.Engine {
 	if server.MariaDB {
 		return gateway.MariaDB
 	}
@@ -106,5 +106,5 @@ func engineOf(server wire.Server) gateway.Engine {
 }
 
 func quoteTable(name gateway.TableName) string {
-	return wire.Identifier(name.Schema) + "." + wire.Identifier(name.Name)
+	return connect.Identifier(name.Schema) + "." + connect.Identifier(name.Name)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 )
 
 // reportInterval is the longest that a busy stream keeps its progress to itself.
@@ -21,7 +21,7 @@ const reportInterval = 200 * time.Millisecond
 // transaction's events in a spool, and once they are known to count, it decodes them.
 type stream struct {
 	source    *Source
-	server    wire.Server
+	server    connect.Server
 	selection string
 
 	// mu lets Close wait for Next.
@@ -83,7 +83,7 @@ func (s *Source) Stream(ctx context.Context, owner string, from source.Boundary,
 	return st, nil
 }
 
-func (s *stream) open(ctx context.Context, conn *wire.Conn, owner, formerServer string) error {
+func (s *stream) open(ctx context.Context, conn *connect.Conn, owner, formerServer string) error {
 	settings, err := readSettings(ctx, conn)
 	if err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
-	"github.com/sluice/sluice/internal/source/mysql/wire"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
 )
 
 // mark is a Passed token or a high watermark. At counts only on Server, and GTIDs on any.
@@ -42,7 +42,7 @@ func (p *passed) reset() {
 }
 
 // start takes in a new stream's boundary. What another server alone has can never become visible, and is forgotten.
-func (p *passed) start(server wire.Server, done string, at coordinates) error {
+func (p *passed) start(server connect.Server, done string, at coordinates) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.server != server.ID {
@@ -120,7 +120,7 @@ func (s *Source) Passed(ctx context.Context) ([]byte, error) {
 	if len(commits) == 0 {
 		return marshal(m), nil
 	}
-	err := s.pool.With(ctx, func(conn *wire.Conn) error {
+	err := s.pool.With(ctx, func(conn *connect.Conn) error {
 		still, _, err := listPrepared(ctx, conn)
 		if err == nil {
 			m.XIDs = s.passed.prune(commits, still)
@@ -145,10 +145,10 @@ func (s *Source) AwaitVisible(ctx context.Context, token []byte) error {
 	if m.GTIDs == "" {
 		return nil
 	}
-	return s.pool.With(ctx, func(conn *wire.Conn) error {
+	return s.pool.With(ctx, func(conn *connect.Conn) error {
 		if !conn.Server.MariaDB {
 			return backoff.Poll(ctx, func() (bool, error) {
-				row, err := conn.Row(ctx, "SELECT WAIT_FOR_EXECUTED_GTID_SET("+wire.Literal(m.GTIDs)+", 1)")
+				row, err := conn.Row(ctx, "SELECT WAIT_FOR_EXECUTED_GTID_SET("+connect.Literal(m.GTIDs)+", 1)")
 				return err == nil && row[0] == "0", err
 			})
 		}
@@ -175,7 +175,7 @@ func (s *Source) AwaitVisible(ctx context.Context, token []byte) error {
 
 // awaitCommitted waits until a read of MariaDB sees the binlog up to at. Outside
 // a transaction, the server reports where a snapshot taken now would be.
-func awaitCommitted(ctx context.Context, conn *wire.Conn, at coordinates) error {
+func awaitCommitted(ctx context.Context, conn *connect.Conn, at coordinates) error {
 	return backoff.Poll(ctx, func() (bool, error) {
 		rows, err := conn.Rows(ctx, `SHOW STATUS LIKE 'binlog\_snapshot\_%'`)
 		var visible coordinates
@@ -190,7 +190,7 @@ func awaitCommitted(ctx context.Context, conn *wire.Conn, at coordinates) error 
 	})
 }
 
-func awaitXACommits(ctx context.Context, conn *wire.Conn, xids []string) error {
+func awaitXACommits(ctx context.Context, conn *connect.Conn, xids []string) error {
 	if len(xids) == 0 {
 		return nil
 	}
@@ -203,7 +203,7 @@ func awaitXACommits(ctx context.Context, conn *wire.Conn, xids []string) error {
 
 // HighWatermark returns the end of the binlog.
 func (s *Source) HighWatermark(ctx context.Context) (token []byte, err error) {
-	err = s.pool.With(ctx, func(conn *wire.Conn) error {
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
 		end, err := readLogEnd(ctx, conn)
 		token = marshal(mark{Server: conn.Server.ID, At: end.coordinates})
 		return err

@@ -1,9 +1,9 @@
-// Package wire holds connections to MySQL and MariaDB. go-mysql logs in and
+// Package connect holds connections to MySQL and MariaDB. go-mysql logs in and
 // frames requests; replies are read in place, without a copy or an allocation.
 //
 // Every connection has the same pinned, read-only session, in which text
 // arrives in its column's own character set. No error holds the password.
-package wire
+package connect
 
 import (
 	"context"
