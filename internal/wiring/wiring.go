@@ -6,6 +6,7 @@ package wiring
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/monitor"
@@ -47,6 +48,10 @@ type Sink interface {
 	// Seal returns the encoder's state, and a function that returns once all that
 	// was written is stored and no unanswered copy of it can still land.
 	Seal(ctx context.Context) (stored func(context.Context) error, state []byte, err error)
+	// InProcess reports whether only this process can write to the sink, so that a function's rows for it are staged.
+	InProcess() bool
+	// SettleTime is how long a request without an answer may still land. It is 0 where every write is answered.
+	SettleTime() time.Duration
 	// Failed is closed when the sink has stopped for good, and Err then says why.
 	Failed() <-chan struct{}
 	Err() error

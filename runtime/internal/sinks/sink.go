@@ -197,6 +197,17 @@ func (s *Sink) Seal(ctx context.Context) (stored func(context.Context) error, st
 	}, s.codec.State(), nil
 }
 
+// InProcess reports whether only this process can write to the destination.
+func (s *Sink) InProcess() bool { return s.target.config.IsLocal() }
+
+// SettleTime is how long a request without an answer may still land.
+func (s *Sink) SettleTime() time.Duration {
+	if s.target.config.IsLocal() {
+		return 0
+	}
+	return s.target.pipeline.SettleTime
+}
+
 // Failed is closed when the Sink fails. Close alone does not close it.
 func (s *Sink) Failed() <-chan struct{} { return s.failed }
 
