@@ -1,0 +1,226 @@
+package compat
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/sluice/sluice/test/fakeaws"
+	"github.com/sluice/sluice/test/rig"
+	"github.com/sluice/sluice/test/testbed"
+)
+
+func TestUpgradeInMidSnapshot(t *testing.T) {
+	t.Parallel()
+	old := filepath.Join(t.TempDir(), "sluice")
+	if err := runIn(t, releasedSource(t), "go", "build", "-race=false", "-buildvcs=false", "-o", old, "./cmd/sluice"); err != nil {
+		t.Fatalf("build the release: %v", err)
+	}
+	for _, kind := range testbed.Scale([]testbed.Kind{testbed.Postgres, testbed.MySQL}, testbed.Kinds) {
+		for _, semantics := range []string{"at_least_once", "exactly_once"} {
+			for _, store := range []string{"redis", "folder"} {
+				if kind != testbed.Postgres && !testbed.Full() && (semantics == "exactly_once") != (store == "redis") {
+					continue
+				}
+				t.Run(fmt.Sprintf("%s/%s/%s", kind, semantics, store), func(t *testing.T) {
+					t.Parallel()
+					upgrade(t, old, kind, semantics, store)
+				})
+			}
+		}
+	}
+}
+
+func upgrade(t *testing.T, old string, kind testbed.Kind, semantics, store string) {
+	rows := testbed.Scale(2000, 12000)
+	db := testbed.NewDatabase(t, kind)
+	finished := rig.NewWorkload(t, db, "finished", rig.IntegerKey, 50)
+	busy := rig.NewWorkload(t, db, "busy", rig.CompositeKey, rows)
+	config := rig.Config{
+		Semantics: semantics, Tables: []string{finished.Table}, Snapshot: fmt.Sprintf("split_rows = %d", rows/20),
+		Sinks: []rig.Sink{{Type: "kinesis"}, {Type: "sqs"}},
+	}
+	if store == "redis" {
+		config.RedisURL = testbed.StartRedis(t).URL
+	}
+	p := rig.New(t, db, config)
+	startOld := func(command string, args ...string) *testbed.Process {
+		cmd := p.Command(command, args...)
+		cmd.Path = old
+		return testbed.StartProcess(t, cmd)
+	}
+	oldStatus := func() (status rig.Status) {
+		process := startOld("status", "--json")
+		if process.Wait(t) != 0 || json.Unmarshal([]byte(process.Stdout()), &status) != nil {
+			t.Fatalf("the release gave no status: %s", process.Stdout())
+		}
+		return status
+	}
+
+	// The release finishes one table, and dies in the second with splits done, open and not begun.
+	if startOld("run", "--until", "caught-up").Wait(t) != 0 {
+		t.Fatal("the release did not catch up")
+	}
+	p.Tables = append(p.Tables, busy.Table)
+	p.Write()
+	gate := holdRows(p.Cloud)
+	streamer := startOld("run")
+	await(t, streamer, "the first rows", func() bool { return gate.held.Load() > 0 })
+	stopWriting := busy.Write(t, db.DB, 1, 2, 4*time.Millisecond)
+	awaitCommits := func(n int64) {
+		target := busy.Commits.Load() + n
+		testbed.Eventually(t, "more commits", func() bool { return busy.Commits.Load() >= target })
+	}
+	awaitCommits(30)
+	gate.allow(rows) // half of what two sinks need
+	await(t, streamer, "finished splits, and a later one held", func() bool {
+		return gate.shut() && gate.held.Load() > 0 && rowsDone(oldStatus(), busy) >= rows/5
+	})
+	awaitCommits(30)
+	streamer.Kill()
+	gate.allow(1 << 30)
+	testbed.Eventually(t, "the dead streamer's requests to end", func() bool { return gate.held.Load() == 0 })
+	p.Cloud.WaitForLateRequests()
+	awaitCommits(30)
+
+	before, sentBefore := oldStatus(), p.Events("kinesis")
+	if rowsDone(before, busy) >= rows*9/10 || len(before.Snapshots) != 2 {
+		t.Fatalf("the release did not die in mid-snapshot: %+v", before)
+	}
+	opened := p.Status()
+	if opened.Leader = before.Leader; !reflect.DeepEqual(opened, before) { // the lease may have lapsed in between
+		t.Errorf("this build reads the state as\n%+v\nand the release as\n%+v", opened, before)
+	}
+
+	gate.allow(0)
+	streamer = p.Start("run")
+	await(t, streamer, "this build's first rows", func() bool { return gate.held.Load() > 0 })
+	awaitCommits(30)
+	gate.allow(1 << 30)
+	awaitCommits(30)
+	stopWriting()
+	await(t, streamer, "the snapshot to end", func() bool { return snapshotsAre(p, "done") })
+	if streamer.Signal(syscall.SIGTERM); streamer.Wait(t) != 0 {
+		t.Error("SIGTERM did not end the streamer with status 0")
+	}
+	p.CatchUp()
+	p.Cloud.WaitForLateRequests()
+
+	after := p.Status()
+	if !reflect.DeepEqual(startTimes(after), startTimes(before)) {
+		t.Errorf("the snapshots are not those that the release began:\n%+v\nwere\n%+v", after.Snapshots, before.Snapshots)
+	}
+	generation, _, _ := strings.Cut(before.Position, "-")
+	for _, sink := range []string{"kinesis", "sqs"} {
+		events := p.Events(sink)
+		for _, w := range []*rig.Workload{finished, busy} {
+			if err := w.Truth(t, db.DB).Check(events, rig.Promise{ExactlyOnce: semantics == "exactly_once"}); err != nil {
+				t.Errorf("sink %s, table %s: %v", sink, w.Table, err)
+			}
+		}
+		for _, e := range events {
+			if !strings.HasPrefix(e.Sluice.Position, generation+"-") {
+				t.Fatalf("sink %s has event %s, which is not of the release's generation %s", sink, e.Sluice.ID, generation)
+			}
+		}
+	}
+	for _, w := range []*rig.Workload{finished, busy} {
+		if kept, done := rowsNotReadAgain(sentBefore, p.Events("kinesis"), w), rowsDone(before, w); kept < done {
+			t.Errorf("the release had finished %d rows of table %s, and only %d were not read again", done, w.Table, kept)
+		}
+	}
+}
+
+func rowsDone(status rig.Status, w *rig.Workload) int {
+	for _, snapshot := range status.Snapshots {
+		if strings.HasSuffix(snapshot.Table, "."+w.Table) {
+			return snapshot.Rows
+		}
+	}
+	return 0
+}
+
+func startTimes(status rig.Status) map[string]bool {
+	times := map[string]bool{}
+	for _, snapshot := range status.Snapshots {
+		times[snapshot.Table+" "+snapshot.StartedAt] = true
+	}
+	return times
+}
+
+// rowsNotReadAgain counts the keys that had a snapshot row early, and later none under a new id. A resend keeps its id.
+func rowsNotReadAgain(early, all []rig.Event, w *rig.Workload) int {
+	keys, ids := map[string]bool{}, map[string]bool{}
+	for _, e := range early {
+		if e.Op == "r" && e.Source.Table == w.Table {
+			keys[string(e.Sluice.Key)], ids[e.Sluice.ID] = true, true
+		}
+	}
+	for _, e := range all {
+		if e.Op == "r" && e.Source.Table == w.Table && !ids[e.Sluice.ID] {
+			delete(keys, string(e.Sluice.Key))
+		}
+	}
+	return len(keys)
+}
+
+// rowGate holds back requests with snapshot rows, so that the kill comes while a split is certainly open.
+type rowGate struct {
+	held atomic.Int64
+
+	mutex sync.Mutex
+	// allowed is how many more rows may pass, and raised is closed when it is next set.
+	allowed int
+	raised  chan struct{}
+}
+
+func holdRows(cloud *fakeaws.Server) *rowGate {
+	gate := &rowGate{raised: make(chan struct{})}
+	cloud.OnRequest(func(r *fakeaws.Request) {
+		rows := 0
+		for _, entry := range r.Entries {
+			rows += bytes.Count(entry.Body, []byte(`"op":"r"`))
+		}
+		if rows == 0 {
+			return
+		}
+		gate.held.Add(1)
+		defer gate.held.Add(-1)
+		for wait := gate.take(rows); wait != nil; wait = gate.take(rows) {
+			select {
+			case <-wait:
+			case <-r.Context.Done():
+				return
+			}
+		}
+	})
+	return gate
+}
+
+// take returns nil if the rows may pass, and otherwise what to wait for.
+func (g *rowGate) take(rows int) <-chan struct{} {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	if g.allowed <= 0 {
+		return g.raised
+	}
+	g.allowed -= rows
+	return nil
+}
+
+func (g *rowGate) shut() bool { return g.take(0) != nil }
+
+func (g *rowGate) allow(rows int) {
+	g.mutex.Lock()
+	defer g.mutex.Unlock()
+	close(g.raised)
+	g.allowed, g.raised = rows, make(chan struct{})
+}
