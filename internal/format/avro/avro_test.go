@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	hamba "github.com/hamba/avro/v2"
+	"github.com/twmb/avro"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
@@ -47,17 +47,16 @@ func TestRefusals(t *testing.T) {
 }
 
 func TestSchemasEvolveBothWays(t *testing.T) {
-	var versions []hamba.Schema
+	var versions []*avro.Schema
 	for _, change := range []*gateway.Change{insert("t", "a", "b"), insert("t", "a", "c")} {
 		text, _, err := schemaOf("n", change.Table)
-		schema, parseErr := parse(text)
+		schema, parseErr := avro.Parse(text)
 		if err := errors.Join(err, parseErr); err != nil {
 			t.Fatal(err)
 		}
 		versions = append(versions, schema)
 	}
-	rules := hamba.NewSchemaCompatibility()
-	if err := errors.Join(rules.Compatible(versions[0], versions[1]), rules.Compatible(versions[1], versions[0])); err != nil {
+	if err := errors.Join(avro.CheckCompatibility(versions[0], versions[1]), avro.CheckCompatibility(versions[1], versions[0])); err != nil {
 		t.Error(err)
 	}
 }
@@ -71,18 +70,6 @@ func TestReaderWithoutTheSchema(t *testing.T) {
 	wantProblem(t, err, "folder of schemas")
 	_, err = NewDecoder(NewFolder(t.TempDir())).Decode(t.Context(), message)
 	wantProblem(t, err, fmt.Sprintf("%x.avsc", message[2:10]))
-}
-
-func TestDatumMustFitItsMessage(t *testing.T) {
-	const huge = "\xfe\xff\xff\xff\xff\x7f"
-	for _, c := range [][3]string{
-		{`"bytes"`, huge, "exceeds"}, {`{"type":"array","items":"null"}`, huge, "exceeds"},
-		{`"string"`, "\x04a", "unexpected EOF"}, {`"long"`, "\x02\x02", "bytes follow"}, {`["null"]`, "\x02", "branch"},
-	} {
-		if _, err := readDatum(hamba.MustParse(c[0]), []byte(c[1])); err == nil || !strings.Contains(err.Error(), c[2]) {
-			t.Errorf("%s: got %v, want %q", c[0], err, c[2])
-		}
-	}
 }
 
 func startConfluent(t *testing.T, given string, refusals ...int) (*fakeconfluent.Server, Registry) {

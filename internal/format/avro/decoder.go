@@ -11,8 +11,6 @@ import (
 	"strings"
 	"sync"
 
-	hamba "github.com/hamba/avro/v2"
-
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
 	"github.com/sluice/sluice/internal/format/stamp"
@@ -27,14 +25,14 @@ const (
 // NewDecoder returns a decoder, which is safe for concurrent use. It needs the registry
 // that the writer used, and asks it once for each schema.
 func NewDecoder(registry Registry) format.Decoder {
-	return &decoder{registry: registry, schemas: map[string]hamba.Schema{}}
+	return &decoder{registry: registry, schemas: map[string]*layout{}}
 }
 
 type decoder struct {
 	registry Registry
 
 	mu      sync.Mutex
-	schemas map[string]hamba.Schema
+	schemas map[string]*layout
 }
 
 func (d *decoder) Decode(ctx context.Context, message []byte) ([]format.Event, error) {
@@ -78,7 +76,7 @@ func inflate(message []byte) ([]byte, error) {
 	return plain.Bytes(), err
 }
 
-func (d *decoder) schema(ctx context.Context, header []byte) (hamba.Schema, error) {
+func (d *decoder) schema(ctx context.Context, header []byte) (*layout, error) {
 	d.mu.Lock()
 	schema := d.schemas[string(header)]
 	d.mu.Unlock()
@@ -89,7 +87,7 @@ func (d *decoder) schema(ctx context.Context, header []byte) (hamba.Schema, erro
 	if err != nil {
 		return nil, err
 	}
-	if schema, err = parse(text); err != nil {
+	if schema, err = parseLayout(text); err != nil {
 		return nil, err
 	}
 	d.mu.Lock()

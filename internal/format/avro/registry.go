@@ -5,9 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
-	hamba "github.com/hamba/avro/v2"
+	"github.com/twmb/avro"
 
 	"github.com/sluice/sluice/gateway"
 )
@@ -73,18 +74,15 @@ func headerOf(message []byte) (Header, error) {
 	return Header{}, errors.New("the message has no Confluent, Glue or single-object Avro header")
 }
 
-// parse keeps its names out of the library's shared cache, where two versions of a table would meet.
-func parse(schema string) (hamba.Schema, error) {
-	return hamba.ParseWithCache(schema, "", &hamba.SchemaCache{})
-}
-
 // fingerprint returns a schema's CRC-64-AVRO, little-endian.
 func fingerprint(schema string) ([]byte, error) {
-	parsed, err := parse(schema)
+	parsed, err := avro.Parse(schema)
 	if err != nil {
 		return nil, err
 	}
-	return parsed.FingerprintUsing(hamba.CRC64AvroLE)
+	sum := parsed.Fingerprint(avro.NewRabin())
+	slices.Reverse(sum)
+	return sum, nil
 }
 
 func register(ctx context.Context, registry Registry, subject, schema string) ([]byte, error) {

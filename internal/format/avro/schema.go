@@ -26,9 +26,9 @@ const (
 	typeBytes
 )
 
-func (p primitive) String() string {
-	return [...]string{"string", "boolean", "int", "long", "float", "double", "bytes"}[p]
-}
+var primitiveNames = [...]string{"string", "boolean", "int", "long", "float", "double", "bytes"}
+
+func (p primitive) String() string { return primitiveNames[p] }
 
 func primitiveOf(engine gateway.Engine, column *gateway.Column) primitive {
 	switch column.Kind {
