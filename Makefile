@@ -2,6 +2,7 @@ MODULE  := github.com/sluice/sluice
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X $(MODULE)/internal/version.Build=$(VERSION)
 
+BIN      := bin
 PACKAGES ?= ./...
 SOURCE   ?= postgres
 FUZZTIME ?= 10s
@@ -13,9 +14,10 @@ test test-build lint: export GOFLAGS := $(QUICK) $(GOFLAGS)
 
 .PHONY: build tools test-tools test-build test test-full lint fuzz demo bench soak simulate dist publish clean
 
+# lambda.norpc leaves out net/rpc, which only the retired go1.x runtime needs, and which makes the linker keep every method.
 build:
-	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/sluice ./cmd/sluice
-	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o bin/bootstrap ./lambda
+	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -o '$(BIN)/sluice' ./cmd/sluice
+	CGO_ENABLED=0 go build -ldflags '$(LDFLAGS)' -tags lambda.norpc -o '$(BIN)/bootstrap' ./lambda
 
 tools:
 	scripts/install-tools
@@ -43,7 +45,7 @@ demo:
 	go run ./test/demo -source $(SOURCE)
 
 bench: build
-	SLUICE_TEST_BIN=bin go run ./test/bench $(ARGS)
+	SLUICE_TEST_BIN='$(BIN)' go run ./test/bench $(ARGS)
 
 soak:
 	SLUICE_SOAK_SEED=$(SEED) SLUICE_SOAK_DURATION=$(DURATION) go test -v -count=1 -timeout 0 ./test/soak

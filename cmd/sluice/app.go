@@ -52,7 +52,6 @@ One file declares a pipeline. FILE is a path or an s3:// URL, and ` + defaultFil
 		SilenceUsage:      true,
 		PersistentPreRunE: func(*cobra.Command, []string) error { return a.startLogging(level, format) },
 	}
-	root.SetVersionTemplate("sluice {{.Version}}\n")
 	root.PersistentFlags().StringVar(&level, "log-level", "info", "log from this `LEVEL` up: debug, info, warn or error")
 	root.PersistentFlags().StringVar(&format, "log-format", "text", "write logs in this `FORMAT`: text or json")
 	completeFlag(root, "log-level", "debug", "info", "warn", "error")
@@ -74,7 +73,7 @@ One file declares a pipeline. FILE is a path or an s3:// URL, and ` + defaultFil
 	)
 	root.SetHelpCommand(helpCommand())
 	root.SetIn(a.stdin)
-	root.SetOut(a.stdout)
+	root.SetOut(shortVersion{a.stdout})
 	root.SetErr(a.stderr)
 	return root
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/hcl"
 	"github.com/sluice/sluice/internal/starter"
+	"github.com/sluice/sluice/internal/version"
 	"github.com/sluice/sluice/runtime/pipeline"
 	"github.com/sluice/sluice/test/testbed"
 )
@@ -110,6 +111,14 @@ func TestBadUsage(t *testing.T) {
 	} {
 		if s := expect(t, exitUsage, want, strings.Fields(line)...); s.out.Len() > 0 {
 			t.Errorf("sluice %s wrote to stdout: %s", line, &s.out)
+		}
+	}
+}
+
+func TestVersionIsSpelledOneWay(t *testing.T) {
+	for _, arg := range []string{"version", "--version", "-v"} {
+		if got, want := expect(t, 0, "", arg).out.String(), "sluice "+version.String()+"\n"; got != want {
+			t.Errorf("sluice %s printed %q, want %q", arg, got, want)
 		}
 	}
 }

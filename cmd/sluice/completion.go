@@ -1,6 +1,8 @@
 package main
 
 import (
+	"io"
+
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/internal/version"
@@ -13,8 +15,24 @@ func (a *app) versionCommand() *cobra.Command {
 		Example:           "  sluice version",
 		Args:              cobra.NoArgs,
 		ValidArgsFunction: cobra.NoFileCompletions,
-		Run:               func(*cobra.Command, []string) { a.stdout.printf("sluice %s\n", version.String()) },
+		Run:               func(*cobra.Command, []string) { a.stdout.printf("%s", versionLine()) },
 	}
+}
+
+func versionLine() string { return "sluice " + version.String() + "\n" }
+
+// shortVersion turns cobra's answer to --version into versionLine. A cobra template would do that too,
+// but text/template finds methods by name, so the linker would keep them all: see test/binaries.
+type shortVersion struct{ io.Writer }
+
+func (w shortVersion) Write(text []byte) (int, error) {
+	if string(text) != "sluice version "+version.String()+"\n" {
+		return w.Writer.Write(text)
+	}
+	if _, err := io.WriteString(w.Writer, versionLine()); err != nil {
+		return 0, err
+	}
+	return len(text), nil
 }
 
 // helpCommand replaces cobra's, which has no example and exits with 0 for an unknown command.

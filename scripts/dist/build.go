@@ -141,6 +141,7 @@ func (b *builder) compile(ctx context.Context, pkg, goos, arch string) ([]byte, 
 	defer func() { _ = os.RemoveAll(tmp) }()
 	out := filepath.Join(tmp, "binary")
 	cmd := exec.CommandContext(ctx, "go", "build", "-trimpath="+strconv.FormatBool(b.trimPath), "-buildvcs=false",
+		"-tags", "lambda.norpc", // as in the Makefile
 		"-ldflags", "-s -w -X "+versionSymbol+"="+b.version, "-o", out, pkg)
 	cmd.Dir = b.root
 	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+arch)

@@ -1,9 +1,12 @@
 package deploy
 
 import (
+	"archive/zip"
+	"bytes"
 	"crypto/sha256"
 	"debug/elf"
 	"fmt"
+	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
@@ -43,7 +46,13 @@ func publish(t *testing.T, a *account, rdsCAFile string) {
 		t.Error("the program is not static, so it cannot run in the image")
 	}
 	must(t, binary.Close())
-	a.lambda.offer(readFile(t, dir, fmt.Sprintf("sluice-function_%s_%s.zip", version, runtime.GOARCH)))
+	function := readFile(t, dir, fmt.Sprintf("sluice-function_%s_%s.zip", version, runtime.GOARCH))
+	a.lambda.offer(function)
+	files, err := zip.NewReader(bytes.NewReader(function), int64(len(function)))
+	must(t, err)
+	bootstrap, err := fs.ReadFile(files, "bootstrap")
+	must(t, err)
+	testbed.WantPruned(t, "the release's bootstrap", bootstrap)
 
 	truststore := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { http.ServeFile(w, r, rdsCAFile) }))
 	defer truststore.Close()

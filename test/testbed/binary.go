@@ -1,6 +1,7 @@
 package testbed
 
 import (
+	"bytes"
 	"fmt"
 	"hash/crc32"
 	"os"
@@ -40,7 +41,7 @@ func build(t TB, pkg, name string) string {
 	key := fmt.Sprintf("bin-%08x", crc32.ChecksumIEEE([]byte(filepath.Join(Root(t), pkg))))
 	defer lockCache(t, key)()
 	built := filepath.Join(ToolsDir(), "cache", key, name)
-	cmd := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-o", built, pkg)
+	cmd := exec.Command("go", "build", "-race=false", "-buildvcs=false", "-tags", "lambda.norpc", "-o", built, pkg)
 	// As in a release, which also lets the two share compiled packages.
 	cmd.Dir, cmd.Env = Root(t), append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := cmd.CombinedOutput(); err != nil {
@@ -53,4 +54,18 @@ func build(t TB, pkg, name string) string {
 		must(t, exec.Command("cp", built, own).Run(), "copy "+name)
 	}
 	return own
+}
+
+// WantPruned fails unless the linker has dropped the unused methods of a build of sluice or bootstrap.
+// It looks for functions' names, which even a stripped program keeps for its stack traces.
+func WantPruned(t TB, name string, program []byte) {
+	t.Helper()
+	const used, unused = "service/s3.(*Client).PutObject\x00", "service/s3.(*Client).PutBucketWebsite\x00"
+	if !bytes.Contains(program, []byte(used)) {
+		t.Fatalf("%s lacks %q, so this check needs another pair of methods", name, used)
+	}
+	if bytes.Contains(program, []byte(unused)) {
+		t.Fatalf("%s has methods that nothing calls, because some code in it finds methods by name, as text/template and net/rpc do.\n"+
+			"To find that code, build with -ldflags=-dumpdep and search the output for ReflectMethod.", name)
+	}
 }
