@@ -12,13 +12,28 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - misspell
     - nolintlint
     - rowserrcheck
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      - linters: [forbidigo]
+        path: ^(cmd|lambda|examples|test)/|_test\.go$
+      - linters: [forbidigo] # the pipeline file's env()
+        path: ^hcl/internal/eval/
+        text: os\.LookupEnv
   settings:
+    # What belongs to the whole process is left to its main package.
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^(os|syscall)\.(Getenv|LookupEnv|Environ|ExpandEnv|Setenv)$|^lambdacontext\.
+          msg: a library takes an option, and its main reads the environment
+        - pattern: ^\w+\.(SetLogger|SetLogLevel|SetDefaultLogger|ReplaceGlobals)$|^slog\.Set|^log\.Set|^logging\.(Disable|Enable)$
+          msg: only a main replaces a global logger
     errorlint:
       errorf: false # %v keeps a cause out of an error's contract on purpose
     nolintlint:

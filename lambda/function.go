@@ -64,7 +64,7 @@ func (f *function) load(ctx context.Context) error {
 		return err
 	}
 	f.name = config.Name
-	f.pipeline, err = pipeline.New(config, pipeline.WithLogger(f.log))
+	f.pipeline, err = pipeline.New(config, pipeline.WithLogger(f.log), pipeline.InFunction())
 	return err
 }
 

@@ -3,6 +3,8 @@
 // they cannot reach themselves.
 //
 // It finds its pipeline through SLUICE_PIPELINE. Whatever fails is a function error, never a quiet response.
+//
+// Build it with -tags lambda.norpc, as make build does. Without the tag it works alike, at twice the size.
 package main
 
 import (
@@ -10,6 +12,9 @@ import (
 	"os"
 
 	"github.com/aws/aws-lambda-go/lambda"
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/internal/store/redis"
 )
 
 func main() {
@@ -19,5 +24,6 @@ func main() {
 	}
 	log := slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	slog.SetDefault(log)
+	goredis.SetLogger(redis.DebugLog{})
 	lambda.Start(&function{location: os.Getenv("SLUICE_PIPELINE"), log: log})
 }

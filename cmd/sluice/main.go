@@ -10,10 +10,15 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+
+	goredis "github.com/redis/go-redis/v9"
+
+	"github.com/sluice/sluice/internal/store/redis"
 )
 
 func main() {
 	steerHeap()
+	goredis.SetLogger(redis.DebugLog{})
 	ctx, cancel := context.WithCancel(context.Background())
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt)

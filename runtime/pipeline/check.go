@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"os"
 	"time"
 
 	"github.com/sluice/sluice/gateway"
@@ -17,10 +16,19 @@ import (
 // checkTimeout bounds each part's check, so that one silent server does not hide the others.
 const checkTimeout = 30 * time.Second
 
+// InFunction says that this process is the pipeline's function. Check then leaves out what
+// is the streamer's to reach: file and stdout sinks, and the function itself.
+// Check does the same without this option when it is given the context of an aws-lambda-go handler.
+func InFunction() Option { return func(p *Pipeline) { p.inFunction = true } }
+
+// isInvocation knows a handler's context by the key under which aws-lambda-go always offers the trace header.
+// Its package lambdacontext would read Lambda's variables in every program that embeds Sluice.
+func isInvocation(ctx context.Context) bool { return ctx.Value("x-amzn-trace-id") != nil }
+
 // Check tries the source, the state, the sinks and the function, and changes
 // nothing. The pipeline can run if no finding is a gateway.Failure.
 func (p *Pipeline) Check(ctx context.Context) []gateway.Finding {
-	inFunction := os.Getenv("AWS_LAMBDA_RUNTIME_API") != ""
+	inFunction := p.inFunction || isInvocation(ctx)
 	findings := p.checkServers(ctx, func(s *gateway.Sink) bool { return !inFunction || !s.IsLocal() })
 	if p.config.Snapshot.Function != "" && !inFunction {
 		findings = append(findings, p.checkFunction(ctx)...)

@@ -42,6 +42,8 @@ type Pipeline struct {
 	// warm holds the destinations that Attempt keeps between invocations.
 	warm *destinations
 
+	inFunction bool
+
 	awsMutex sync.Mutex
 	aws      *aws.Config
 }

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/redis/go-redis/v9"
 
@@ -90,14 +88,11 @@ func (s *Store) wrongFormat(version string) error {
 	}
 }
 
-// go-redis has one log for the whole process, so it goes to the store that was opened last.
-var (
-	clientLog    atomic.Pointer[slog.Logger]
-	setClientLog = sync.OnceFunc(func() { redis.SetLogger(debugLog{}) })
-)
+// DebugLog sends go-redis's own log lines to slog's default logger, at debug level and without logins.
+// go-redis has one logger for the whole process, so only a main package gives it this one.
+type DebugLog struct{}
 
-type debugLog struct{}
-
-func (debugLog) Printf(ctx context.Context, format string, args ...any) {
-	clientLog.Load().DebugContext(ctx, "go-redis", "message", withoutArguments(fmt.Sprintf(format, args...)))
+// Printf implements go-redis's logger.
+func (DebugLog) Printf(ctx context.Context, format string, args ...any) {
+	slog.DebugContext(ctx, "go-redis", "message", withoutArguments(fmt.Sprintf(format, args...)))
 }

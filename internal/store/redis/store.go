@@ -63,8 +63,6 @@ func Open(pipeline string, config gateway.State, log *slog.Logger) (*Store, erro
 		s.keys = append(s.keys, s.prefix+name)
 	}
 	s.open, s.shut = context.WithCancel(context.Background())
-	clientLog.Store(s.log)
-	setClientLog()
 	return s, nil
 }
 
