@@ -69,6 +69,19 @@ func (h *Head) RaiseGeneration() {
 	h.Floor = 0
 }
 
+// SetSinks records the pipeline's sinks. One keeps its encoder's state unless its format has changed.
+func (h *Head) SetSinks(pipeline *gateway.Pipeline) {
+	stored := h.Sinks
+	h.Sinks = map[string]Sink{}
+	for _, sink := range pipeline.Sinks {
+		record := Sink{Lanes: sink.Lanes, PartitionBy: sink.PartitionBy, Format: sink.Format}
+		if stored[sink.Name].Format == sink.Format {
+			record.State = stored[sink.Name].State
+		}
+		h.Sinks[sink.Name] = record
+	}
+}
+
 // Admits returns a Problem if the pipeline must not run on this state.
 func (h *Head) Admits(pipeline *gateway.Pipeline) error {
 	if h.Phase == TornDown {

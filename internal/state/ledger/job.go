@@ -81,6 +81,17 @@ func (j *Job) Active() bool { return j.State == Waiting || j.State == Running }
 // Owed reports whether the job is active, or failed and will be tried again.
 func (j *Job) Owed() bool { return j.Active() || j.State == Failed && j.Needed }
 
+// Blobs lists those that hold the job's cuts.
+func (j *Job) Blobs() []string {
+	var blobs []string
+	for _, piece := range j.Pieces {
+		if piece.Cut != nil {
+			blobs = append(blobs, piece.Cut.Blob)
+		}
+	}
+	return blobs
+}
+
 // Failure describes a job that failed or was cancelled.
 func (j *Job) Failure() error {
 	switch {

@@ -76,11 +76,11 @@ func (p *Patch) entry(row gateway.Row) *entry {
 func (p *Patch) Store(write func(gateway.Row) error) error {
 	var row gateway.Row
 	for _, e := range p.entries {
-		mark := gateway.Value{}
+		tombstone := gateway.Value{}
 		if e.deleted {
-			mark.Presence = gateway.Null
+			tombstone.Presence = gateway.Null
 		}
-		row = append(append(row[:0], e.row...), mark)
+		row = append(append(row[:0], e.row...), tombstone)
 		if err := write(row); err != nil {
 			return err
 		}

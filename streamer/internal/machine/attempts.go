@@ -7,16 +7,15 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/state/ledger"
-	"github.com/sluice/sluice/internal/state/rowcodec"
 )
 
-type phase int
+type step int
 
 const (
-	running  phase = iota
-	settling       // direct: over, but a request of its may still land
-	replayed       // direct: waits for the sinks to store its replay
-	staged         // waits for the stream to reach its high watermark
+	running  step = iota
+	settling      // direct: over, but a request of its may still land
+	replayed      // direct: waits for the sinks to store its replay
+	staged        // waits for the stream to reach its high watermark
 )
 
 // Attempt is one try at one split, and its window.
@@ -37,7 +36,7 @@ type Attempt struct {
 	job   *job
 	piece *ledger.Piece
 	epoch int
-	phase phase
+	step  step
 	// aborted says that its failure is not the split's fault, and that it gets no cut.
 	aborted   bool
 	openedAt  time.Time
@@ -50,16 +49,16 @@ type Attempt struct {
 func (m *Machine) Ended(now time.Time, a *Attempt, outcome attempt.Outcome) {
 	a.Outcome = outcome
 	if outcome.Result == attempt.Succeeded {
-		m.regrow(now, a)
+		a.job.growSplits(now, a, m.config.Snapshot)
 	}
 	switch {
 	case a.Direct:
-		a.phase, a.settledAt = settling, now
+		a.step, a.settledAt = settling, now
 		if !outcome.Settled {
 			a.settledAt = now.Add(m.config.Settle(a.Sinks))
 		}
 	case outcome.Result == attempt.Succeeded && !a.aborted:
-		a.phase = staged
+		a.step = staged
 	default:
 		m.queue = append(m.queue, Discard{Attempt: a})
 		m.close(now, a)
@@ -74,7 +73,7 @@ func (m *Machine) Interrupt(table gateway.TableName) {
 // Writing reports whether a row of the table may still reach a sink from the side.
 func (m *Machine) Writing(table gateway.TableName) bool {
 	return slices.ContainsFunc(m.attempts, func(a *Attempt) bool {
-		return a.Direct && a.phase != replayed && a.Job.Table == table
+		return a.Direct && a.step != replayed && a.Job.Table == table
 	})
 }
 
@@ -84,7 +83,7 @@ func (m *Machine) abort(selected func(*Attempt) bool) {
 			continue
 		}
 		a.aborted = true
-		switch a.phase {
+		switch a.step {
 		case running:
 			m.queue = append(m.queue, Abort{Attempt: a})
 		case staged:
@@ -99,7 +98,7 @@ func (m *Machine) abort(selected func(*Attempt) bool) {
 func (m *Machine) close(now time.Time, a *Attempt) {
 	m.release(a)
 	if !a.Direct {
-		m.changes.Blobs = append(m.changes.Blobs, a.ID)
+		m.Jobs.dropBlob(a.ID)
 	}
 	switch {
 	case a.epoch != a.job.epoch:
@@ -121,55 +120,4 @@ func (m *Machine) release(a *Attempt) {
 func (m *Machine) Abandon(now time.Time, a *Attempt, result attempt.Result, reason string) {
 	a.Outcome.Result, a.Outcome.Error = result, reason
 	m.close(now, a)
-}
-
-// Cut answers Backfill: the patch follows the staged rows in the attempt's blob.
-func (m *Machine) Cut(a *Attempt, visible *gateway.Table, patch rowcodec.Chunks) {
-	m.release(a)
-	a.piece.Cut = &ledger.Cut{
-		Position: a.Position, Blob: a.ID, Staged: a.Outcome.Staged, Patch: patch,
-		Table: a.Split.Table, Visible: visible,
-	}
-	a.job.work(a.piece).fresh = true
-	m.touch(a.job)
-	m.enqueueSend(a.job, a.piece)
-}
-
-func (m *Machine) enqueueSend(j *job, piece *ledger.Piece) {
-	i, _ := slices.BinarySearchFunc(m.unsent, piece.Cut.Position, func(s Send, p gateway.Position) int { return s.Cut.Position.Compare(p) })
-	m.unsent = slices.Insert(m.unsent, i, Send{Job: j.Job, Cut: piece.Cut, job: j, piece: piece})
-}
-
-// Due returns the first cut that lies at or before a boundary and has not been
-// sent. A restarted leader asks before each transaction.
-func (m *Machine) Due(place uint64) (Send, bool) {
-	if len(m.unsent) == 0 || m.unsent[0].Cut.Position.Place > place {
-		return Send{}, false
-	}
-	return m.unsent[0], true
-}
-
-// Sent answers Send.
-func (m *Machine) Sent(send Send, rows int64) {
-	m.unsent = m.unsent[1:]
-	m.sent = append(m.sent, send)
-	work := send.job.work(send.piece)
-	work.sentMark, work.sentRows = m.wantMark(), rows
-}
-
-// Missing answers Send when the stored rows fail their check. It reports
-// whether the snapshot had to start over, because they may have been sent
-// before. The changes must be durable before the stream goes on.
-func (m *Machine) Missing(now time.Time, send Send) (restarted bool) {
-	j, work := send.job, send.job.work(send.piece)
-	if !work.fresh {
-		m.restart(j)
-		return true
-	}
-	m.unsent = m.unsent[1:]
-	m.changes.Blobs = append(m.changes.Blobs, send.Cut.Blob)
-	send.piece.Cut, work.fresh = nil, false
-	m.touch(j)
-	m.setBack(now, j, &work.tries, attempt.Outcome{Result: attempt.Failed, Error: "the state lost the staged rows"})
-	return false
 }

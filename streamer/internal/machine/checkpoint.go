@@ -5,19 +5,25 @@ import (
 	"time"
 )
 
-// Mark notes a candidate checkpoint at the current boundary, after all that
-// has been sent so far, and returns its number.
-func (m *Machine) Mark() int {
-	m.lastMark++
-	return m.lastMark
+// Marks numbers the candidate checkpoints, from 1. Mark 0 is the checkpoint that the leader started from.
+type Marks struct {
+	last, wanted       int
+	stored, checkpoint int
 }
 
-// WantsMark reports whether a snapshot waits for the next mark.
-func (m *Machine) WantsMark() bool { return m.wantedMark > m.lastMark }
+// Add notes a mark at the current boundary, after all that has been sent so far, and returns its number.
+func (k *Marks) Add() int {
+	k.last++
+	return k.last
+}
 
-func (m *Machine) wantMark() int {
-	m.wantedMark = m.lastMark + 1
-	return m.wantedMark
+// Wanted reports whether a snapshot waits for the next mark.
+func (k *Marks) Wanted() bool { return k.wanted > k.last }
+
+// want asks for the next mark, and returns the number that it will have.
+func (k *Marks) want() int {
+	k.wanted = k.last + 1
+	return k.wanted
 }
 
 // Stored says that every sink has stored all that came before a mark, and that
@@ -25,34 +31,34 @@ func (m *Machine) wantMark() int {
 // can now move, it returns the mark to move it to, which must be stored in one
 // write with the machine's changes.
 func (m *Machine) Stored(now time.Time, mark int) (checkpoint int, moved bool) {
-	m.storedMark = max(m.storedMark, mark)
+	m.Marks.stored = max(m.Marks.stored, mark)
 	for _, a := range slices.Clone(m.attempts) {
-		if a.phase == replayed && a.closeMark <= m.storedMark {
+		if a.step == replayed && a.closeMark <= m.Marks.stored {
 			m.close(now, a)
 		}
 	}
 
-	limit := m.storedMark
+	limit := m.Marks.stored
 	for _, a := range m.attempts {
 		if a.Direct {
 			// A leader that starts from here sends the window's changes again, which is its replay.
 			limit = min(limit, a.openMark)
 		}
 	}
-	if limit <= m.checkpointMark {
+	if limit <= m.Marks.checkpoint {
 		return 0, false
 	}
-	m.checkpointMark = limit
+	m.Marks.checkpoint = limit
 
-	for _, send := range slices.Clone(m.sent) {
+	for _, send := range slices.Clone(m.Cuts.sent) {
 		if work := send.job.work(send.piece); work.sentMark <= limit {
 			m.deliver(now, send.job, send.piece, work.sentRows)
 		}
 	}
-	for _, j := range slices.Clone(m.live) {
+	for _, j := range slices.Clone(m.Jobs.live) {
 		if j.Clear && j.clearMark > 0 && j.clearMark <= limit {
 			j.Clear = false
-			m.touch(j)
+			m.Jobs.touch(j)
 			m.finishIfDone(now, j)
 		}
 	}

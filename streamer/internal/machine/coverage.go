@@ -28,11 +28,11 @@ type Coverage struct {
 func (c *Coverage) Withholds(rank int, place uint64) bool { return place <= c.through[rank] }
 
 // Coverages appends to dst the coverage of each snapshot that withholds changes of the table.
-func (m *Machine) Coverages(dst []*Coverage, table gateway.TableName) []*Coverage {
-	if len(m.live) == 0 {
+func (s *Jobs) Coverages(dst []*Coverage, table gateway.TableName) []*Coverage {
+	if len(s.live) == 0 {
 		return dst
 	}
-	for _, j := range m.tables[table] {
+	for _, j := range s.tables[table] {
 		if !j.withholds() {
 			continue
 		}

@@ -24,7 +24,7 @@ type Config struct {
 	Direct func(*ledger.Job) bool
 	// Settle is how long a request to the sinks may take to land.
 	Settle func(sinks []string) time.Duration
-	// Describe returns a table's shape in the catalog, or nil while that is in doubt.
+	// Describe returns a table's shape in the catalog, or nil until the catalog has been read again.
 	Describe func(gateway.TableName) *gateway.Table
 	// NewID returns an id that was never used and that sorts after the earlier ones.
 	NewID func() string
@@ -43,33 +43,23 @@ type Machine struct {
 	// head's Generation is read, and its Sequence and Floor are raised.
 	head *ledger.Head
 
-	// live holds, oldest first, the jobs that are owed or still have a cut.
-	live     []*job
-	tables   map[gateway.TableName][]*job
+	Jobs  Jobs
+	Cuts  Cuts
+	Marks Marks
+
 	attempts []*Attempt
-	// unsent lists the cuts that this leader has not sent, by position.
-	unsent []Send
-	// sent lists the cuts that it has, until the checkpoint passes them.
-	sent     []Send
 	queue    []Effect
 	stopping bool
-
-	// Marks are numbered from 1. Mark 0 is the checkpoint that the leader started from.
-	lastMark, storedMark, checkpointMark int
-	wantedMark                           int
-
-	changed map[*job]bool
-	changes Changes
 }
 
 // New continues the stored jobs. Attempts of earlier leaders must be over.
 func New(config Config, head *ledger.Head, jobs []*ledger.Job) *Machine {
-	m := &Machine{config: config, head: head, tables: map[gateway.TableName][]*job{}, changed: map[*job]bool{}}
+	m := &Machine{config: config, head: head, Jobs: Jobs{tables: map[gateway.TableName][]*job{}, changed: map[*job]bool{}}}
 	for _, stored := range jobs {
-		j := m.track(stored)
+		j := m.Jobs.track(stored)
 		for _, piece := range j.Pieces {
 			if piece.Cut != nil {
-				m.enqueueSend(j, piece)
+				m.Cuts.add(j, piece)
 			}
 		}
 	}
@@ -85,22 +75,22 @@ func (m *Machine) Next(now time.Time, at *Point) Effect {
 		return effect
 	}
 	for _, a := range m.attempts {
-		if a.phase == settling && !now.Before(a.settledAt) {
-			a.phase, a.closeMark = replayed, m.wantMark()
+		if a.step == settling && !now.Before(a.settledAt) {
+			a.step, a.closeMark = replayed, m.Marks.want()
 			return Replay{Attempt: a}
 		}
 	}
 	if at == nil {
 		return nil
 	}
-	if send, due := m.Due(at.Place); due {
+	if send, due := m.Cuts.Due(at.Place); due {
 		return send
 	}
 	if m.stopping {
 		return nil
 	}
 	for _, a := range m.attempts {
-		if a.phase == staged && at.Reached(a.Outcome.Watermark) {
+		if a.step == staged && at.Reached(a.Outcome.Watermark) {
 			a.Position = m.nextPosition(now, at.Place)
 			return Backfill{Attempt: a}
 		}
@@ -109,16 +99,16 @@ func (m *Machine) Next(now time.Time, at *Point) Effect {
 }
 
 // Busy reports whether Next may come to have an effect through time alone.
-func (m *Machine) Busy() bool { return len(m.live) > 0 || len(m.attempts) > 0 }
+func (m *Machine) Busy() bool { return len(m.Jobs.live) > 0 || len(m.attempts) > 0 }
 
 // Idle reports whether no snapshot has work left, those that failed aside.
 func (m *Machine) Idle() bool {
-	for _, j := range m.live {
+	for _, j := range m.Jobs.live {
 		if j.Active() {
 			return false
 		}
 	}
-	return m.Quiet() && len(m.unsent) == 0
+	return m.Quiet() && len(m.Cuts.unsent) == 0
 }
 
 // Quiet reports whether no attempt is running or has an open window.
@@ -136,33 +126,4 @@ func (m *Machine) nextPosition(now time.Time, place uint64) gateway.Position {
 	m.head.Sequence = max(m.head.Sequence+2, uint64(max(0, now.UnixMicro())))
 	m.head.Floor = max(m.head.Floor, place)
 	return gateway.Between(m.head.Generation, place, m.head.Sequence)
-}
-
-// Changes is what must be stored, in one atomic write with the head.
-type Changes struct {
-	Jobs    []*ledger.Job
-	Removed []string
-	// Blobs may be dropped once that write is durable.
-	Blobs []string
-}
-
-// Changed reports whether TakeChanges has anything.
-func (m *Machine) Changed() bool {
-	return len(m.changed)+len(m.changes.Removed)+len(m.changes.Blobs) > 0
-}
-
-// TakeChanges returns what has changed since the last call. The jobs must be encoded at once.
-func (m *Machine) TakeChanges() Changes {
-	changes := m.changes
-	m.changes = Changes{}
-	clear(m.changed)
-	return changes
-}
-
-func (m *Machine) touch(j *job) {
-	j.coverage = nil
-	if !m.changed[j] {
-		m.changed[j] = true
-		m.changes.Jobs = append(m.changes.Jobs, j.Job)
-	}
 }

@@ -30,14 +30,14 @@ func (m *Machine) retry(now time.Time, a *Attempt) {
 	outcome.Error = fmt.Sprintf("split %d: %s", a.Split.Index, outcome.Error)
 	if outcome.Result == attempt.TooLarge && len(a.Split.Table.Key) == 0 {
 		// Each try would send the same first rows again.
-		j.hopeless = true
+		j.permanent = true
 		outcome.Fix = "a table without a key is read in one attempt: give it a primary key, or raise attempt_timeout, the function's timeout or rows_per_second"
 	}
 	if outcome.Result != attempt.TooLarge || outcome.Fix != "" {
 		m.setBack(now, j, &work.tries, outcome)
 		return
 	}
-	j.splitRows = max(1, min(m.splitRows(j), int(outcome.Rows/2)))
+	j.splitRows = max(1, min(j.nextSplitRows(m.config.Snapshot), int(outcome.Rows/2)))
 	work.failure = outcome.Error
 	// Those planned at the old size would fail in the same way.
 	for _, piece := range j.Pieces {
@@ -63,30 +63,6 @@ func (m *Machine) setBack(now time.Time, j *job, t *tries, outcome attempt.Outco
 		m.end(now, j, ledger.Failed, fmt.Sprintf("%s (failed attempts: %d)", outcome.Error, t.failures))
 	default:
 		j.Error = outcome.Error
-		m.touch(j)
-	}
-}
-
-// splitRows is the size of a job's next split. Under a rate limit it is small
-// enough to be read well within an attempt's deadline.
-func (m *Machine) splitRows(j *job) int {
-	snapshot := m.config.Snapshot
-	rows := snapshot.SplitRows
-	if snapshot.RowsPerSecond > 0 {
-		share := float64(snapshot.RowsPerSecond) / float64(snapshot.Concurrency)
-		rows = min(rows, max(1, int(share*snapshot.AttemptTimeout.Seconds()/4)))
-	}
-	if j.splitRows > 0 {
-		rows = min(rows, j.splitRows)
-	}
-	return rows
-}
-
-// regrow lets splits that were cut smaller grow back once they are easily read.
-func (m *Machine) regrow(now time.Time, a *Attempt) {
-	j := a.job
-	if j.splitRows > 0 && a.Outcome.Rows >= int64(j.splitRows) &&
-		now.Sub(a.openedAt) < m.config.Snapshot.AttemptTimeout/16 && a.Outcome.Staged.Bytes < StageLimit/4 {
-		j.splitRows *= 2
+		m.Jobs.touch(j)
 	}
 }

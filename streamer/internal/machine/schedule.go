@@ -23,15 +23,15 @@ func (m *Machine) schedule(now time.Time, at *Point) Effect {
 	var inHand backlog
 	var toOpen, toPlan *job
 	var openPiece, planPiece *ledger.Piece
-	for _, j := range m.live {
-		if j.State == ledger.Failed && j.Needed && !j.hopeless && now.Sub(j.EndedAt) >= reviveAfter {
-			m.revive(j)
+	for _, j := range m.Jobs.live {
+		if j.State == ledger.Failed && j.Needed && !j.permanent && now.Sub(j.EndedAt) >= reviveAfter {
+			m.Jobs.revive(j)
 		}
 		if inHand.ready+inHand.planning >= concurrency && toOpen != nil {
 			break
 		}
 		table := m.config.Describe(j.Table)
-		if !m.hasTurn(j) || table == nil {
+		if !m.Jobs.hasTurn(j) || table == nil {
 			continue
 		}
 		if j.Clear {
@@ -53,7 +53,8 @@ func (m *Machine) schedule(now time.Time, at *Point) Effect {
 			case work.oversize && oversize == nil:
 				oversize = piece
 			case !work.oversize && work.tries.due(now):
-				if inHand.ready++; toOpen == nil {
+				inHand.ready++
+				if toOpen == nil {
 					toOpen, openPiece = j, piece
 				}
 			}
@@ -72,24 +73,9 @@ func (m *Machine) schedule(now time.Time, at *Point) Effect {
 		}
 	}
 	if toPlan != nil && inHand.ready+inHand.planning < concurrency {
-		return m.plan(toPlan, planPiece)
+		return toPlan.plan(planPiece, m.config.Snapshot)
 	}
 	return nil
-}
-
-// hasTurn reports whether j is the one snapshot of its table that may run.
-func (m *Machine) hasTurn(j *job) bool {
-	if j.State != ledger.Waiting {
-		return j.State == ledger.Running
-	}
-	earlier := true
-	for _, other := range m.tables[j.Table] {
-		earlier = earlier && other != j
-		if other.State == ledger.Running || earlier && (other.Active() || other.withholds()) {
-			return false
-		}
-	}
-	return true
 }
 
 // start binds a job to the table's key, and again if that has changed.
@@ -104,13 +90,13 @@ func (m *Machine) start(now time.Time, j *job, table *gateway.Table) {
 		j.KeyOrder = order
 	}
 	if len(table.Key) == 0 && !j.PlannedAll {
-		m.addPiece(j, nil)
+		m.Jobs.addPiece(j, nil)
 	}
 	j.State, j.described = ledger.Running, table
 	if j.StartedAt.IsZero() {
 		j.StartedAt = now
 	}
-	m.touch(j)
+	m.Jobs.touch(j)
 }
 
 // freeSlot reports whether another attempt may start, and its share of the rate limit.
@@ -118,12 +104,12 @@ func (m *Machine) freeSlot(inHand backlog) (rate float64, free bool) {
 	concurrency, limit := m.config.Snapshot.Concurrency, float64(m.config.Snapshot.RowsPerSecond)
 	slots, unused := concurrency, limit
 	for _, a := range m.attempts {
-		if a.phase == running {
+		if a.step == running {
 			slots, unused = slots-1, unused-a.RowsPerSecond
 		}
 	}
 	// Windows and staged rows outlive their attempts, and are bounded too.
-	if slots <= 0 || len(m.attempts)+len(m.sent)+len(m.unsent) >= 2*concurrency {
+	if slots <= 0 || len(m.attempts)+len(m.Cuts.sent)+len(m.Cuts.unsent) >= 2*concurrency {
 		return 0, false
 	}
 	if limit == 0 {
@@ -143,7 +129,7 @@ func (m *Machine) open(now time.Time, at *Point, j *job, piece *ledger.Piece, ra
 	a := &Attempt{
 		ID: m.config.NewID(), Job: j.Job, Sinks: j.Sinks, Direct: m.config.Direct(j.Job), RowsPerSecond: rate,
 		Split: gateway.Split{Table: j.described, Index: piece.Index, Range: piece.Range, Where: j.Where},
-		job:   j, piece: piece, epoch: j.epoch, openedAt: now, openMark: m.lastMark,
+		job:   j, piece: piece, epoch: j.epoch, openedAt: now, openMark: m.Marks.last,
 	}
 	if a.Direct {
 		a.Position = m.nextPosition(now, at.Place)
@@ -153,23 +139,11 @@ func (m *Machine) open(now time.Time, at *Point, j *job, piece *ledger.Piece, ra
 	return Open{Attempt: a}
 }
 
-func (m *Machine) plan(j *job, piece *ledger.Piece) Effect {
-	plan := Plan{
-		Split: gateway.Split{Table: j.described, Index: j.NextIndex, Range: gateway.Range{After: j.Planned}, Where: j.Where},
-		Rows:  m.splitRows(j), job: j, epoch: j.epoch, piece: piece,
-	}
-	if piece != nil {
-		plan.Split.Index, plan.Split.Range = piece.Index, piece.Range
-		j.work(piece).taken = true
-	}
-	j.asking = true
-	return plan
-}
-
 // Planned answers Plan. The bound is nil if the range has no more rows than were asked for.
 func (m *Machine) Planned(now time.Time, plan Plan, bound gateway.Key, outcome attempt.Outcome) {
 	j, piece := plan.job, plan.piece
-	if j.asking = false; plan.epoch != j.epoch {
+	j.asking = false
+	if plan.epoch != j.epoch {
 		return
 	}
 	if piece != nil {
@@ -182,7 +156,7 @@ func (m *Machine) Planned(now time.Time, plan Plan, bound gateway.Key, outcome a
 	}
 	j.tries = tries{}
 	if piece == nil {
-		m.addPiece(j, bound)
+		m.Jobs.addPiece(j, bound)
 		return
 	}
 	work := j.work(piece)
@@ -198,14 +172,7 @@ func (m *Machine) Planned(now time.Time, plan Plan, bound gateway.Key, outcome a
 	piece.Range.Through = bound
 	j.Pieces = slices.Insert(j.Pieces, slices.Index(j.Pieces, piece)+1, rest)
 	j.work(rest).oversize = true
-	m.touch(j)
-}
-
-func (m *Machine) addPiece(j *job, bound gateway.Key) {
-	j.Pieces = append(j.Pieces, &ledger.Piece{Index: j.NextIndex, Range: gateway.Range{After: j.Planned, Through: bound}})
-	j.NextIndex++
-	j.Planned, j.PlannedAll = bound, bound == nil
-	m.touch(j)
+	m.Jobs.touch(j)
 }
 
 // clear sends a TRUNCATE after the last change of the table that was replaced.
@@ -216,7 +183,7 @@ func (m *Machine) clear(now time.Time, at *Point, j *job, table *gateway.Table) 
 		j.asking = true
 		return TakeWatermark{job: j}
 	case at.Reached(j.watermark) && !m.Writing(j.Table):
-		j.clearMark = m.wantMark()
+		j.clearMark = m.Marks.want()
 		return Clear{Table: table, Position: m.nextPosition(now, at.Place)}
 	}
 	return nil
@@ -225,7 +192,8 @@ func (m *Machine) clear(now time.Time, at *Point, j *job, table *gateway.Table) 
 // Watermarked answers TakeWatermark.
 func (m *Machine) Watermarked(now time.Time, asked TakeWatermark, watermark []byte, outcome attempt.Outcome) {
 	j := asked.job
-	if j.asking = false; outcome.Result == attempt.Succeeded {
+	j.asking = false
+	if outcome.Result == attempt.Succeeded {
 		j.watermark, j.tries = watermark, tries{}
 	} else {
 		m.setBack(now, j, &j.tries, outcome)

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"encoding/binary"
 	"math/rand/v2"
 	"slices"
 
@@ -11,9 +12,12 @@ const keyCount = 10
 
 var table = &gateway.Table{
 	TableName: gateway.TableName{Schema: "s", Name: "t"},
-	Columns:   []gateway.Column{{Name: "key"}, {Name: "version"}},
+	Columns:   []gateway.Column{{Name: "key"}, {Name: "version"}, {Name: "secret"}},
 	Key:       []int{0},
 }
+
+// visibleTable is the table as the sinks must get it.
+var visibleTable = &gateway.Table{TableName: table.TableName, Columns: table.Columns[:2], Key: table.Key}
 
 // rows has each key's version, or 0 where there is no row.
 type rows [keyCount]int
@@ -36,7 +40,9 @@ func (r *rows) apply(c change) {
 
 // transaction is in the log at once, and holds its locks until it is visible.
 type transaction struct {
+	// changes is what consumers are to get, and records what the log holds.
 	changes   []change
+	records   []gateway.Change
 	visibleAt int
 	visible   bool
 	// after is the table as of this transaction.
@@ -49,18 +55,34 @@ type database struct {
 	log                      []*transaction
 	invisible                []*transaction
 	version                  int
+	// identity changes when the table is replaced.
+	identity string
+	replaced bool
 }
 
 func newDatabase(random *rand.Rand) *database {
 	d := &database{}
-	for key := range d.initial {
+	d.fill(random)
+	d.initial = d.visible
+	return d
+}
+
+// fill gives the table new rows and a new identity, and logs nothing.
+func (d *database) fill(random *rand.Rand) {
+	d.identity += "i"
+	d.visible = rows{}
+	for key := range d.visible {
 		if random.IntN(5) > 0 {
 			d.version++
-			d.initial[key] = d.version
+			d.visible[key] = d.version
 		}
 	}
-	d.visible, d.logged = d.initial, d.initial
-	return d
+	d.logged = d.visible
+}
+
+func (d *database) replace(random *rand.Rand) {
+	d.fill(random)
+	d.replaced = true
 }
 
 func (d *database) locked(key int) bool {
@@ -74,23 +96,32 @@ func (d *database) write(random *rand.Rand, now int) {
 	if random.IntN(4) == 0 {
 		t.visibleAt += random.IntN(40) // a slow synchronous standby
 	}
-	add := func(c change) {
-		d.logged.apply(c)
-		t.changes = append(t.changes, c)
+	place, header := uint64(len(d.log)+1), &gateway.Transaction{}
+	add := func(op gateway.Op, before, after gateway.Row, changes ...change) {
+		position := gateway.Position{Place: place, Index: uint64(len(t.records))}
+		t.records = append(t.records, gateway.Change{Op: op, Table: table, Before: before, After: after, Position: position, Transaction: header})
+		t.changes = append(t.changes, changes...)
+		for _, c := range changes {
+			d.logged.apply(c)
+		}
 	}
 	if len(d.invisible) == 0 && random.IntN(60) == 0 {
-		add(change{op: gateway.OpTruncate})
+		add(gateway.OpTruncate, nil, nil, change{op: gateway.OpTruncate})
 	}
 	for range 1 + random.IntN(3) {
 		d.version++
-		switch key := random.IntN(keyCount); {
+		key, other := random.IntN(keyCount), random.IntN(keyCount)
+		row, deleted := rowOf(key, d.version), change{gateway.OpDelete, key, d.version}
+		switch {
 		case d.locked(key):
 		case d.logged[key] == 0:
-			add(change{gateway.OpCreate, key, d.version})
+			add(gateway.OpCreate, nil, row, change{gateway.OpCreate, key, d.version})
 		case random.IntN(3) == 0:
-			add(change{gateway.OpDelete, key, d.version})
+			add(gateway.OpDelete, row, nil, deleted)
+		case d.logged[other] == 0 && !d.locked(other):
+			add(gateway.OpUpdate, row, rowOf(other, d.version), deleted, change{gateway.OpCreate, other, d.version})
 		default:
-			add(change{gateway.OpUpdate, key, d.version})
+			add(gateway.OpUpdate, nil, row, change{gateway.OpUpdate, key, d.version})
 		}
 	}
 	t.after = d.logged
@@ -147,10 +178,19 @@ func rank(bounds []gateway.Key, key int) (below int) {
 	return below
 }
 
-func rowOf(c change) gateway.Row {
-	return gateway.Row{{Data: keyOf(c.key)[0]}, {Data: []byte{byte(c.version >> 8), byte(c.version)}}}
+func rowOf(key, version int) gateway.Row {
+	return gateway.Row{{Data: keyOf(key)[0]}, {Data: token(uint64(version))}, {Data: []byte("secret")}}
 }
 
-func readOf(row gateway.Row) change {
-	return change{gateway.OpRead, numberOf(table.KeyOf(row)), int(row[1].Data[0])<<8 | int(row[1].Data[1])}
+func changeOf(op gateway.Op, row gateway.Row) change {
+	if row == nil {
+		return change{op: op}
+	}
+	return change{op, numberOf(table.KeyOf(row)), int(placeOf(row[1].Data))}
 }
+
+func (d *database) watermark() []byte { return token(uint64(len(d.log))) }
+
+func token(place uint64) []byte { return binary.BigEndian.AppendUint64(nil, place) }
+
+func placeOf(token []byte) uint64 { return binary.BigEndian.Uint64(token) }

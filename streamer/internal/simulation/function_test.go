@@ -1,11 +1,12 @@
 package simulation
 
 import (
+	"context"
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/state/attempt"
-	"github.com/sluice/sluice/streamer/internal/machine"
+	"github.com/sluice/sluice/internal/state/rowcodec"
 )
 
 // claimTicks is how long a function goes on after its claim stops being renewed.
@@ -22,15 +23,38 @@ const (
 
 // function is one invocation. It outlives the leader that started it, until its claim lapses.
 type function struct {
-	attempt *machine.Attempt
-	leader  *leader
-	passed  uint64
-	step    step
+	order *attempt.Order
+	// Its low watermark waits for the transactions after startedAt, through passed.
+	startedAt, passed uint64
+	step              step
 	// lapsesAt, if not 0, is when it must stop.
 	lapsesAt int
 
 	read, unsent []change
-	producer     producer
+	producers    []*producer
+	// outcome is set once it will start no further request.
+	outcome *attempt.Outcome
+}
+
+// Attempt starts a function, and waits for its outcome.
+func (t *term) Attempt(_, abort context.Context, order *attempt.Order) (attempt.Outcome, error) {
+	f := &function{order: order, startedAt: t.feed.startedAt, passed: t.feed.passed()}
+	if t.loop.Context.Err() != nil {
+		return attempt.Outcome{}, t.loop.Context.Err()
+	}
+	for _, s := range t.sinks {
+		if slices.Contains(order.Sinks, s.name) {
+			f.producers = append(f.producers, &producer{sink: s})
+		}
+	}
+	t.functions = append(t.functions, f)
+	ended := func() bool { return f.outcome != nil }
+	_ = t.loop.Until(func() bool { return ended() || abort.Err() != nil }) // the next wait fails as well
+	f.revoke(t.world)
+	if err := t.loop.Until(ended); err != nil {
+		return attempt.Outcome{}, err
+	}
+	return *f.outcome, nil
 }
 
 func (f *function) revoke(w *world) {
@@ -41,7 +65,7 @@ func (f *function) revoke(w *world) {
 
 // tick returns an outcome once the function will start no further request.
 func (f *function) tick(w *world) *attempt.Outcome {
-	failed := &attempt.Outcome{Result: attempt.Failed, Rows: int64(len(f.read)), Settled: f.producer.written == 0}
+	failed := &attempt.Outcome{Result: attempt.Failed, Rows: int64(len(f.read)), Settled: len(f.producers) == 0 || f.producers[0].written == 0}
 	switch {
 	case f.lapsesAt != 0 && w.now >= f.lapsesAt:
 		return failed
@@ -58,36 +82,60 @@ func (f *function) tick(w *world) *attempt.Outcome {
 
 	switch f.step {
 	case awaitLowWatermark:
-		if !w.db.allVisible(f.leader.startedAt, f.passed) && w.without != visibilityWait {
+		if !w.db.allVisible(f.startedAt, f.passed) && w.without != visibilityWait {
 			return nil
 		}
 	case readRows:
 		if slices.ContainsFunc(w.db.invisible, func(t *transaction) bool { return len(t.changes) > 0 && t.changes[0].op == gateway.OpTruncate }) {
 			return nil // the table is locked
 		}
-		if f.read = w.db.read(f.attempt.Split.Range); f.attempt.Direct {
+		f.read = w.db.read(f.order.Split.Range)
+		if len(f.producers) > 0 {
 			f.unsent = f.read
 		}
 	case sendRows:
-		if len(f.unsent) > 0 {
-			f.producer.write(event{f.unsent[0], f.attempt.Position, f.producer.written + 1})
-			f.unsent = f.unsent[1:]
-		}
-		if f.producer.tick(w); len(f.unsent) > 0 || !f.producer.stored(f.producer.written) {
+		if !f.send(w) {
 			return nil
 		}
 	case takeHighWatermark:
-		if !f.attempt.Direct && !w.fault(30) { // a failover may lose the staged rows
-			w.state.staged[f.attempt.ID] = f.read
+		outcome := &attempt.Outcome{Result: attempt.Succeeded, Rows: int64(len(f.read)), Settled: true, Watermark: w.db.watermark()}
+		if len(f.producers) == 0 {
+			outcome.Staged = f.stage(w)
 		}
-		return &attempt.Outcome{Result: attempt.Succeeded, Rows: int64(len(f.read)), Settled: true, Watermark: w.watermark()}
+		return outcome
 	}
 	f.step++
 	return nil
 }
 
-func (w *world) watermark() []byte { return []byte{byte(len(w.db.log) >> 8), byte(len(w.db.log))} }
+// send writes one more row, and reports whether all are stored.
+func (f *function) send(w *world) bool {
+	if len(f.unsent) > 0 {
+		for _, p := range f.producers {
+			p.write(event{f.unsent[0], f.order.Position, p.written + 1})
+		}
+		f.unsent = f.unsent[1:]
+	}
+	done := len(f.unsent) == 0
+	for _, p := range f.producers {
+		p.tick(w)
+		done = done && p.stored(p.written)
+	}
+	return done
+}
 
-func reached(place uint64) func([]byte) bool {
-	return func(watermark []byte) bool { return place >= uint64(watermark[0])<<8|uint64(watermark[1]) }
+func (f *function) stage(w *world) rowcodec.Chunks {
+	lost := w.fault(30) // as in a failover
+	writer := rowcodec.Writer{Put: func(index int, data []byte) error {
+		if !lost {
+			w.state.putChunk(f.order.ID, index, data)
+		}
+		return nil
+	}}
+	for _, c := range f.read {
+		w.must(writer.Write(rowOf(c.key, c.version)[:len(visibleTable.Columns)]))
+	}
+	staged, err := writer.Flush()
+	w.must(err)
+	return staged
 }

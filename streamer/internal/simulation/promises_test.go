@@ -9,15 +9,27 @@ import (
 )
 
 func (w *world) check() error {
-	firsts, err := firstCopies(w.sink.stored)
+	for _, s := range w.sinks {
+		if err := w.checkSink(s); err != nil {
+			return fmt.Errorf("sink %s: %w", s.name, err)
+		}
+	}
+	return nil
+}
+
+func (w *world) checkSink(s *sink) error {
+	firsts, err := firstCopies(s.stored)
 	for _, byPosition := range []bool{false, true} {
-		if got := consume(w.sink.stored, byPosition); got != w.db.visible {
+		if got := consume(s.stored, byPosition); got != w.db.visible {
 			err = errors.Join(err, fmt.Errorf("a consumer (by position: %t) has %v, and the table %v", byPosition, got, w.db.visible))
 		}
 	}
+	if w.db.replaced {
+		return err // the log does not tell the table's history
+	}
 	for key := 0; key < keyCount && err == nil; key++ {
 		history := slices.DeleteFunc(slices.Clone(firsts), func(e event) bool { return e.op == gateway.OpTruncate || e.key != key })
-		if err = w.checkHistory(key, history); err != nil {
+		if err = w.checkHistory(s, key, history); err != nil {
 			err = fmt.Errorf("key %d: %w", key, err)
 		}
 	}
@@ -65,18 +77,18 @@ func consume(stored []event, byPosition bool) (table rows) {
 }
 
 // checkHistory compares a key's events, as first stored, with the log.
-func (w *world) checkHistory(key int, history []event) error {
+func (w *world) checkHistory(s *sink, key int, history []event) error {
 	var logged, sent []event
 	for i, t := range w.db.log {
-		for j, c := range t.changes {
-			if c.op != gateway.OpTruncate && c.key == key {
-				logged = append(logged, event{change: c, position: gateway.Position{Generation: 1, Place: uint64(i + 1), Index: uint64(j)}})
+		for _, c := range t.changes {
+			if c.op != gateway.OpTruncate && c.key == key && uint64(i) >= s.joinedAt {
+				logged = append(logged, event{change: c, position: gateway.Position{Place: uint64(i + 1)}})
 			}
 		}
 	}
 	for _, e := range history {
 		if e.op != gateway.OpRead {
-			sent = append(sent, e)
+			sent = append(sent, event{change: e.change, position: gateway.Position{Place: e.position.Place}})
 		} else if want := w.db.asOf(e.position.Place)[key]; !w.direct && e.version != want {
 			return fmt.Errorf("a staged row has version %d, and the table had %d at its cut", e.version, want)
 		}
@@ -86,10 +98,14 @@ func (w *world) checkHistory(key int, history []event) error {
 			return nil // only the consumers' promise is left
 		}
 		first := history[0]
-		if first.op != gateway.OpRead && first.op != gateway.OpCreate {
+		switch first.op {
+		case gateway.OpRead:
+			logged = slices.DeleteFunc(logged, func(e event) bool { return e.position.Place <= first.position.Place })
+		case gateway.OpCreate:
+			logged = logged[max(0, slices.IndexFunc(logged, func(e event) bool { return e.change == first.change })):]
+		default:
 			return fmt.Errorf("the history starts with %v", first)
 		}
-		logged = slices.DeleteFunc(logged, func(e event) bool { return e.position.Compare(first.position) < 0 })
 	}
 	if !slices.Equal(sent, logged) {
 		return fmt.Errorf("changes were first stored as %v, and committed as %v", sent, logged)

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"testing"
 
@@ -35,6 +36,22 @@ func TestPromisesHold(t *testing.T) {
 			}
 			t.Logf("%d seeds passed", last-first+1)
 		})
+	}
+}
+
+func TestOneSeedGivesOneHistory(t *testing.T) {
+	// Positions hold the simulated clock, so they differ if the timing does.
+	history := func(seed uint64) []event {
+		w := newWorld(seed, gateway.AtLeastOnce, "")
+		if err := w.play(); err != nil {
+			t.Fatal(err)
+		}
+		return w.sinks[0].stored
+	}
+	for seed := range uint64(50) {
+		if first, second := history(seed), history(seed); !slices.Equal(first, second) {
+			t.Fatalf("seed %d gave %v, and then %v", seed, first, second)
+		}
 	}
 }
 

@@ -1,13 +1,18 @@
 package simulation
 
 import (
+	"context"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/wiring"
+	"github.com/sluice/sluice/streamer/internal/loop/looptest"
 )
 
 // settleTicks is how late a request may land.
-const settleTicks = 12
+const settleTicks = 16
 
 type event struct {
 	change
@@ -22,6 +27,9 @@ type landing struct {
 
 // sink stores events in the order in which they land.
 type sink struct {
+	name string
+	// joinedAt is the checkpoint at which it came into the file.
+	joinedAt uint64
 	stored   []event
 	inFlight []landing
 }
@@ -35,9 +43,53 @@ func (s *sink) tick(now int) {
 	})
 }
 
+// liveSink is a sink as one leader writes to it. A leader calls no other method of a sink.
+type liveSink struct {
+	wiring.Sink
+	term     *term
+	producer producer
+	resolved gateway.Position
+}
+
+func (s *liveSink) InProcess() bool { return !s.term.direct }
+
+func (s *liveSink) SettleTime() time.Duration {
+	if s.term.without == settleTime {
+		return 0
+	}
+	return settleTicks * looptest.Tick
+}
+
+func (s *liveSink) Write(_ context.Context, c *gateway.Change) error {
+	if !c.Table.SameShape(visibleTable) || max(len(c.Before), len(c.After)) > len(visibleTable.Columns) || c.Op == gateway.OpDDL {
+		return fmt.Errorf("a hidden column, or a DDL that never happened, reached the sink: %v", c)
+	}
+	if !c.Replay || s.term.without != replay {
+		s.producer.write(event{changeOf(c.Op, c.KeyRow()), c.Position, int(c.Ordinal)})
+	}
+	return nil
+}
+
+func (s *liveSink) Resolve(_ context.Context, position gateway.Position) error {
+	s.resolved = position
+	return nil
+}
+
+func (s *liveSink) Seal(context.Context) (func(context.Context) error, []byte, error) {
+	t, written, place := s.term, s.producer.written, s.resolved.Place
+	return func(context.Context) error {
+		err := t.loop.Until(func() bool { return s.producer.stored(written) })
+		if err == nil && s == t.open[len(t.open)-1] {
+			t.storedPlace = max(t.storedPlace, place)
+		}
+		return err
+	}, nil, nil
+}
+
 // producer keeps the promise of a real one: an event is not sent while an
 // earlier one of its key is unacknowledged or may still land.
 type producer struct {
+	sink    *sink
 	queue   []*entry
 	written int
 }
@@ -67,14 +119,18 @@ func (p *producer) tick(w *world) {
 			switch {
 			case w.fault(4): // this entry of the batch is refused
 			case w.fault(12): // no answer
-				if e.settledAt = w.now + settleTicks; w.random.IntN(4) > 0 {
-					w.sink.inFlight = append(w.sink.inFlight, landing{e.event, w.now + 1 + w.random.IntN(settleTicks-1)})
+				e.settledAt = w.now + settleTicks
+				if w.random.IntN(4) > 0 {
+					// The latest landings are the most dangerous, so they are common.
+					late := min(1+w.random.IntN(2*settleTicks), settleTicks-1)
+					p.sink.inFlight = append(p.sink.inFlight, landing{e.event, w.now + late})
 				}
 			default:
-				w.sink.stored, e.acked = append(w.sink.stored, e.event), true
+				p.sink.stored, e.acked = append(p.sink.stored, e.event), true
 			}
 		}
-		if busy[e.key] = true; truncate {
+		busy[e.key] = true
+		if truncate {
 			return
 		}
 	}

@@ -8,15 +8,16 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/streamer/internal/loop/looptest"
 )
 
-const (
-	tick = 100 * time.Millisecond
-	// longestRun is how many ticks a run may take before it counts as stuck.
-	longestRun = 20_000
-)
+// longestRun is how many ticks a run may take before it counts as stuck.
+const longestRun = 20_000
+
+var errFault = errors.New("a simulated fault")
 
 // safeguard names something that a run can go without, to show that the checks notice.
+// The models undo it, so the product has no switch for it.
 type safeguard string
 
 const (
@@ -31,75 +32,107 @@ type world struct {
 	random    *rand.Rand
 	semantics gateway.Semantics
 	without   safeguard
-	direct    bool
-	snapshot  gateway.Snapshot
-	// speed bounds the changes read in a tick. Writes and faults go on until calmAt.
+	// direct says that functions can reach the sinks, and may write to them.
+	direct             bool
+	snapshot           gateway.Snapshot
+	checkpointInterval time.Duration
+	// speed bounds the changes read in a tick. Faults go on until calmAt.
 	speed, calmAt int
 
-	now, ids  int
+	now       int
 	db        *database
-	sink      sink
+	sinks     []*sink
 	state     store
 	functions []*function
 	// current is nil until electAt.
-	current *leader
+	current *term
 	electAt int
 
+	// seen is the state after seenSaves writes.
+	seen      *ledger.Book
+	seenSaves int
+	// askedAgain says that a first snapshot that was cancelled has been asked for again.
+	askedAgain bool
 	// restarted says that a snapshot lost its durable rows, and so stopped withholding.
 	restarted bool
 	err       error
 }
 
-func (w *world) clock() time.Time { return time.Unix(1e9, 0).Add(time.Duration(w.now) * tick) }
+func (w *world) clock() time.Time { return time.Unix(1e9, 0).Add(time.Duration(w.now) * looptest.Tick) }
 
 // fault is true once in so many times, until the calm.
 func (w *world) fault(oneIn int) bool { return w.now < w.calmAt && w.random.IntN(oneIn) == 0 }
 
 func (w *world) must(err error) { w.err = errors.Join(w.err, err) }
 
-func (w *world) settle() int {
-	if w.without == settleTime {
-		return 0
+// pipeline is the file as it is now.
+func (w *world) pipeline() *gateway.Pipeline {
+	pattern, err := gateway.ParsePattern(table.String())
+	w.must(err)
+	p := &gateway.Pipeline{
+		Semantics: w.semantics, Snapshot: w.snapshot,
+		CheckpointInterval: w.checkpointInterval, CatalogInterval: 2 * time.Second,
+		Source: gateway.Source{Tables: gateway.Patterns{pattern}},
+		Tables: []gateway.TableRule{{Table: pattern, ExcludeColumns: []string{"secret"}}},
 	}
-	return settleTicks
+	for _, s := range w.sinks {
+		p.Sinks = append(p.Sinks, gateway.Sink{Name: s.name, Mode: gateway.LowLatency})
+	}
+	return p
 }
 
 // run plays one history, and returns the first promise that it breaks.
 func run(seed uint64, semantics gateway.Semantics, without safeguard) error {
+	w := newWorld(seed, semantics, without)
+	if err := w.play(); err != nil {
+		return err
+	}
+	return w.check()
+}
+
+func newWorld(seed uint64, semantics gateway.Semantics, without safeguard) *world {
 	random := rand.New(rand.NewPCG(seed, 0))
-	w := &world{
-		random: random, semantics: semantics, without: without, db: newDatabase(random),
+	return &world{
+		random: random, semantics: semantics, without: without,
+		db: newDatabase(random), sinks: []*sink{{name: "first"}}, state: newStore(),
 		direct: semantics == gateway.AtLeastOnce && random.IntN(5) > 0,
-		speed:  2 + random.IntN(6), calmAt: 20 + random.IntN(160),
+		speed:  2 + random.IntN(6), calmAt: 20 + random.IntN(240),
 		snapshot: gateway.Snapshot{
 			SplitRows: 1 + random.IntN(5), Concurrency: 1 + random.IntN(3), MaxAttempts: 2 + random.IntN(6),
-			RowsPerSecond: random.IntN(2) * 100, AttemptTimeout: time.Minute,
+			RowsPerSecond: random.IntN(2) * 100, AttemptTimeout: time.Minute, Function: "function",
 		},
-		state: store{
-			records: map[string][]byte{ledger.HeadRecord: ledger.Encode(&ledger.Head{Phase: ledger.Streaming, Generation: 1})},
-			staged:  map[string][]change{}, patches: map[string][]gateway.Row{},
-		},
+		checkpointInterval: time.Duration(1+random.IntN(8)) * looptest.Tick,
 	}
+}
+
+func (w *world) play() error {
+	defer func() {
+		if w.current != nil {
+			w.current.end()
+		}
+	}()
 	// Writes stop at a random time, so that no later change hides a stale row.
-	writesEnd := random.IntN(w.calmAt)
+	writesEnd := w.random.IntN(w.calmAt)
 	for ; w.err == nil; w.now++ {
 		if w.now > longestRun {
 			return errors.New("the run never caught up")
 		}
-		if w.now < writesEnd && random.IntN(2) == 0 {
-			w.db.write(random, w.now)
+		if w.now < writesEnd && w.random.IntN(2) == 0 {
+			w.db.write(w.random, w.now)
+		}
+		if len(w.db.invisible) == 0 && w.fault(500) {
+			w.db.replace(w.random)
 		}
 		w.db.tick(w.now)
-		w.sink.tick(w.now)
+		for _, s := range w.sinks {
+			s.tick(w.now)
+		}
 		w.functions = slices.DeleteFunc(w.functions, func(f *function) bool {
-			outcome := f.tick(w)
-			if outcome != nil && f.leader == w.current {
-				f.leader.machine.Ended(w.clock(), f.attempt, *outcome)
-			}
-			return outcome != nil
+			f.outcome = f.tick(w)
+			return f.outcome != nil
 		})
 		if w.lead() {
-			return errors.Join(w.err, w.check())
+			break
 		}
 	}
 	return w.err
@@ -109,43 +142,60 @@ func run(seed uint64, semantics gateway.Semantics, without safeguard) error {
 func (w *world) lead() bool {
 	if w.current == nil {
 		if w.now >= w.electAt {
-			w.current = newLeader(w)
+			w.elect()
 		}
 		return false
 	}
-	l := w.current
-	l.tick()
+	w.current.tick()
 	switch {
-	case w.fault(50):
-		w.crash()
-	case w.fault(200):
-		l.draining = true
-		l.machine.Stop()
-	case w.fault(120):
-		l.machine.Add(w.clock(), &ledger.Job{Table: table.TableName, Sinks: []string{"sink"}})
-	case w.fault(120):
-		l.machine.Cancel(w.clock(), "", func(job *ledger.Job) bool { return !job.Needed })
-	case l.draining && l.drained():
-		l.save()
-		l.makeDurable()
+	case w.current.stopped:
+		w.current.end()
 		w.current, w.electAt = nil, w.now
-	case w.now > w.calmAt && l.machine.Idle():
-		if l.machine.Revive(); l.machine.Idle() {
-			return l.drained() && l.place == uint64(len(w.db.log)) && len(w.sink.inFlight) == 0 && len(w.db.invisible) == 0
-		}
+		return w.quiet() && !slices.ContainsFunc(w.seen.Jobs, (*ledger.Job).Owed)
+	case w.fault(60):
+		w.crash()
+	case w.fault(200) || w.now%8 == 0 && w.quiet():
+		// At the end, the next leader tries a failed snapshot again sooner than this one would.
+		w.current.drain()
+	case w.fault(150):
+		w.state.request(w, ledger.Request{})
+	case w.fault(150):
+		w.state.request(w, ledger.Request{Cancel: true})
 	}
 	return false
 }
 
+func (w *world) elect() {
+	if w.now > 0 && len(w.sinks) == 1 && w.fault(4) {
+		w.sinks = append(w.sinks, &sink{name: "added", joinedAt: w.state.book(w).Head.Boundary.Place})
+	}
+	w.current = newTerm(w)
+}
+
 func (w *world) crash() {
-	for _, f := range w.functions {
-		f.revoke(w)
-	}
-	if w.random.IntN(2) == 0 {
-		w.current.makeDurable()
-	}
+	w.current.end()
 	if w.random.IntN(30) == 0 {
-		clear(w.state.staged) // the store breaks its promise, too
+		clear(w.state.blobs) // the store breaks its promise, too
 	}
-	w.current, w.electAt = nil, w.now+claimTicks+w.settle()
+	w.current, w.electAt = nil, w.now+claimTicks
+}
+
+// quiet reports whether the calm has come, and the state shows no work that goes on by itself.
+func (w *world) quiet() bool {
+	inFlight := slices.ContainsFunc(w.sinks, func(s *sink) bool { return len(s.inFlight) > 0 })
+	if w.now <= w.calmAt || inFlight || len(w.state.requests)+len(w.db.invisible)+len(w.functions) > 0 {
+		return false
+	}
+	if w.seen == nil || w.seenSaves != w.state.saves {
+		w.seen, w.seenSaves = w.state.book(w), w.state.saves
+	}
+	cancelledFirst := func(job *ledger.Job) bool { return job.Needed && job.Error == "on request" }
+	if !w.askedAgain && slices.ContainsFunc(w.seen.Jobs, cancelledFirst) {
+		w.askedAgain = true
+		w.state.request(w, ledger.Request{})
+		return false
+	}
+	record := w.seen.Tables[table.TableName]
+	return record != nil && record.Identity == w.db.identity &&
+		w.seen.Head.Boundary.Place == uint64(len(w.db.log)) && !slices.ContainsFunc(w.seen.Jobs, (*ledger.Job).Active)
 }

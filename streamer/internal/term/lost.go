@@ -12,15 +12,15 @@ import (
 
 // noticeLostState marks an empty state that is known to have held a position.
 // A source without slots could not tell it from a first start.
-func (t *term) noticeLostState() error {
-	if t.head.Phase != ledger.NotStarted || t.past.Generation == 0 {
+func (t *term) noticeLostState(ctx context.Context, head *ledger.Head) error {
+	if head.Phase != ledger.NotStarted || t.past.Generation == 0 {
 		return nil
 	}
-	if err := t.Source.Vacant(t.ctx); err != nil {
+	if err := t.Source.Vacant(ctx); err != nil {
 		return err
 	}
-	t.head = ledger.Head{Phase: ledger.Lost, Generation: t.past.Generation, Unsettled: true}
-	return t.saveHead(t.ctx, t.head)
+	*head = ledger.Head{Phase: ledger.Lost, Generation: t.past.Generation, Unsettled: true}
+	return t.saveHead(ctx, head)
 }
 
 // recordSent keeps a lost position lost. The source may still have the
@@ -33,7 +33,7 @@ func (t *term) recordSent(ctx context.Context, cause error) {
 	book, _, err := ledger.Read(ctx, t.Store)
 	if err == nil && book.Head.Phase == ledger.Streaming && t.reader.from.Place > book.Head.Boundary.Place {
 		book.Head.Sent = &t.reader.from
-		err = t.saveHead(ctx, book.Head)
+		err = t.saveHead(ctx, &book.Head)
 	}
 	if err != nil {
 		t.Log.Error("could not record that the position is lost, so the next start may not notice", "error", err)
@@ -41,19 +41,19 @@ func (t *term) recordSent(ctx context.Context, cause error) {
 }
 
 // verifySent fails unless the source has all that an earlier leader recorded as sent.
-func (t *term) verifySent(known []*gateway.Table) error {
-	if t.head.Sent == nil {
+func (t *term) verifySent(ctx context.Context, head *ledger.Head, known []*gateway.Table) error {
+	if head.Sent == nil {
 		return nil
 	}
-	stream, err := t.Source.Stream(t.ctx, t.head.Owner, *t.head.Sent, known)
+	stream, err := t.Source.Stream(ctx, head.Owner, *head.Sent, known)
 	if err == nil {
 		stream.Close()
-		t.head.Sent = nil
+		head.Sent = nil
 	}
 	return err
 }
 
-// saveHead writes a head while no saver runs.
-func (t *term) saveHead(ctx context.Context, head ledger.Head) error {
-	return t.lease.Save(ctx, state.Update{Put: map[string][]byte{ledger.HeadRecord: ledger.Encode(&head)}})
+// saveHead writes a head while no leader does.
+func (t *term) saveHead(ctx context.Context, head *ledger.Head) error {
+	return t.lease.Save(ctx, state.Update{Put: map[string][]byte{ledger.HeadRecord: ledger.Encode(head)}})
 }

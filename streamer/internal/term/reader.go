@@ -38,9 +38,9 @@ type reader struct {
 	confirmed source.Boundary
 }
 
-func newReader(config Config, head ledger.Head, known []*gateway.Table, stream source.Stream) *reader {
+func newReader(config Config, head *ledger.Head, known []*gateway.Table, stream source.Stream) *reader {
 	r := &reader{
-		Config: config, owner: head.Owner, server: head.Server, from: head.Boundary, confirmed: head.Boundary,
+		Config: config, owner: head.Owner, server: stream.Server(), from: head.Boundary, confirmed: head.Boundary,
 		batches: make(chan *source.Batch, batchCount), free: make(chan *source.Batch, batchCount),
 		known: map[gateway.TableName]*gateway.Table{},
 	}
@@ -54,11 +54,16 @@ func newReader(config Config, head ledger.Head, known []*gateway.Table, stream s
 	return r
 }
 
-// confirm lets the server discard its log up to a durable checkpoint.
-func (r *reader) confirm(boundary source.Boundary) {
+func (r *reader) Server() string { return r.server }
+
+func (r *reader) Connected() bool { return r.connected.Load() }
+
+// Confirm lets the server discard its log up to a durable checkpoint.
+func (r *reader) Confirm(boundary source.Boundary) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	if r.confirmed = boundary; r.stream != nil {
+	r.confirmed = boundary
+	if r.stream != nil {
 		r.stream.Confirm(boundary)
 	}
 }
@@ -67,13 +72,15 @@ func (r *reader) confirm(boundary source.Boundary) {
 func (r *reader) attach(stream source.Stream, cause error) {
 	r.mutex.Lock()
 	old := r.stream
-	if r.stream = stream; stream != nil {
+	r.stream = stream
+	if stream != nil {
 		stream.Confirm(r.confirmed)
 	}
 	r.mutex.Unlock()
 	r.connected.Store(stream != nil)
 	r.Monitor.Update(func(g *monitor.Gauges) {
-		if g.Streaming, g.Trouble = stream != nil, ""; cause != nil {
+		g.Streaming, g.Trouble = stream != nil, ""
+		if cause != nil {
 			g.Trouble = "reconnecting to the database: " + cause.Error()
 		}
 	})
@@ -105,7 +112,8 @@ func (r *reader) run(ctx context.Context) error {
 		if ctx.Err() != nil || backoff.IsProblem(err) {
 			return err
 		}
-		if failures++; failures == 1 {
+		failures++
+		if failures == 1 {
 			lastProgress = time.Now()
 		}
 		if r.UntilCaughtUp && time.Since(lastProgress) > Patience {

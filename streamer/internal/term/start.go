@@ -1,208 +1,138 @@
 package term
 
 import (
-	"fmt"
-	"slices"
+	"context"
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
-	"github.com/sluice/sluice/streamer/internal/machine"
+	"github.com/sluice/sluice/streamer/internal/leader"
+	"github.com/sluice/sluice/streamer/internal/loop"
+	"github.com/sluice/sluice/streamer/internal/snapshots"
 )
 
 // start brings the term to where the loop can take its first batch. Nothing is sent before it returns.
-func (t *term) start() error {
-	book, view, err := ledger.Read(t.ctx, t.Store)
+func (t *term) start(ctx context.Context) error {
+	began := time.Now()
+	book, view, err := ledger.Read(ctx, t.Store)
 	if err != nil {
 		return err
 	}
-	t.head = book.Head
-	if err := t.noticeLostState(); err != nil {
+	head := &book.Head
+	if err := t.noticeLostState(ctx, head); err != nil {
 		return err
 	}
-	if err := t.head.Admits(t.Pipeline); err != nil {
+	if err := head.Admits(t.Pipeline); err != nil {
 		return err
 	}
 	// These come before the slot, so that a mistake in the file leaves no slot behind.
-	if err := t.vetTables(book); err != nil {
+	if err := t.vetTables(ctx, book); err != nil {
 		return err
 	}
-	if err := t.openSinks(); err != nil {
+	if err := t.openSinks(ctx, head); err != nil {
 		return err
 	}
-	if t.head.Phase != ledger.Streaming {
-		if err := t.createSlot(); err != nil {
+	if head.Phase != ledger.Streaming {
+		if err := t.createSlot(ctx, head); err != nil {
 			return err
 		}
 	}
-	t.past.Generation = t.head.Generation
-	var known []*gateway.Table
-	for _, shape := range book.Shapes {
-		known = append(known, shape.Table)
-	}
-	if err := t.verifySent(known); err != nil {
+	t.past.Generation = head.Generation
+	if err := t.openStream(ctx, book); err != nil {
 		return err
 	}
-	stream, err := t.Source.Stream(t.ctx, t.head.Owner, t.head.Boundary, known)
+
+	t.leader = leader.New(ctx, leader.Config{
+		Pipeline: t.Pipeline, UntilCaughtUp: t.UntilCaughtUp, Began: began,
+		Lease: t.lease, Source: t.Source, Feed: feed{reader: t.reader, loop: t.loop}, Sinks: t.sinks,
+		Attempter: &snapshots.Supervisor{
+			Pipeline: t.Pipeline, UntilCaughtUp: t.UntilCaughtUp,
+			Lease: t.lease, Passed: t.Source.Passed, Invoke: t.Invoke, Go: t.loop.Go,
+		},
+		Loop: t.loop, Log: t.Log, Monitor: t.Monitor,
+	}, book)
+	return t.leader.Start(ctx, view.Requests)
+}
+
+// vetTables refuses rules that do not fit the tables, before anything is published or sent.
+func (t *term) vetTables(ctx context.Context, book *ledger.Book) error {
+	if len(t.Pipeline.Tables) == 0 && t.Pipeline.Semantics != gateway.ExactlyOnce {
+		return nil
+	}
+	tables, err := t.Source.Describe(ctx)
 	if err != nil {
 		return err
 	}
-	t.machine = machine.New(t.machineConfig(), &t.head, book.Jobs)
-	t.followServer(stream.Server())
-	t.reader = newReader(t.Config, t.head, known, stream)
-	t.group.Go(func() { t.fail(t.reader.run(t.ctx)) })
-	t.saver = newSaver(t.Config, t.lease, t.reader.confirm)
-	t.group.Go(func() { t.fail(t.saver.run(t.ctx)) })
-
-	if err := state.Sweep(t.ctx, t.lease, cutBlobs(book.Jobs)); err != nil {
-		return err
-	}
-	if err := t.openCatalog(book); err != nil {
-		return err
-	}
-	t.machine.Revive()
-	t.takeRequests(view.Requests)
-
-	if t.head.Unsettled {
-		if wait := t.settleTime(nil) - time.Since(t.began); wait > 0 {
-			t.Log.Info("the last leader did not stop cleanly; waiting for its requests to settle", "wait", wait.Round(time.Millisecond))
-			if err := backoff.Sleep(t.ctx, wait); err != nil {
-				return err
-			}
+	findings := shape.Vet(t.Pipeline, tables, book.Knows)
+	for _, finding := range findings {
+		if finding.Level == gateway.Warning {
+			t.Log.Warn(finding.Message, "fix", finding.Fix)
 		}
 	}
-	t.head.Unsettled, t.head.Resnapshot = true, false
-	if err := t.saveAndWait(); err != nil {
-		return err
-	}
-	boundary := t.head.Boundary
-	t.at, t.atTime, t.checkpoints.markedAt = &boundary, t.head.Time, time.Now()
-	t.group.Go(t.watchCatalog)
-	t.group.Go(t.watchRequests)
-	t.Log.Info("streaming", "pipeline", t.Pipeline.Name, "position", t.head.Position(), "tables", t.catalog.listed)
-	return nil
+	return source.Refusal(findings)
 }
 
-func (t *term) openSinks() error {
-	stored := t.head.Sinks
-	t.head.Sinks = map[string]ledger.Sink{}
-	for i := range t.Pipeline.Sinks {
-		config := &t.Pipeline.Sinks[i]
-		record := ledger.Sink{Lanes: config.Lanes, PartitionBy: config.PartitionBy, Format: config.Format}
-		if stored[config.Name].Format == config.Format {
-			record.State = stored[config.Name].State
-		}
-		t.head.Sinks[config.Name] = record
-		opened, err := t.Sinks.Live(t.ctx, config.Name, record.State, t.lease.Err)
+func (t *term) openSinks(ctx context.Context, head *ledger.Head) error {
+	head.SetSinks(t.Pipeline)
+	for _, config := range t.Pipeline.Sinks {
+		sink, err := t.Sinks.Live(ctx, config.Name, head.Sinks[config.Name].State, t.lease.Err)
 		if err != nil {
 			return err
 		}
-		t.sinks = append(t.sinks, sink{Sink: opened, config: config})
-		t.group.Go(func() {
-			select {
-			case <-opened.Failed():
-				t.fail(opened.Err())
-			case <-t.ctx.Done():
+		t.sinks = append(t.sinks, sink)
+		t.loop.Go(func() error {
+			if err := t.loop.Wait(sink.Failed(), loop.Forever); err != nil {
+				return err
 			}
+			return sink.Err()
 		})
 	}
 	return nil
 }
 
 // createSlot stores the intent first, so that a slot left by a crash is known as ours.
-func (t *term) createSlot() error {
-	if t.head.Phase != ledger.Starting {
-		if err := t.Source.Vacant(t.ctx); err != nil {
+func (t *term) createSlot(ctx context.Context, head *ledger.Head) error {
+	if head.Phase != ledger.Starting {
+		if err := t.Source.Vacant(ctx); err != nil {
 			return err
 		}
-		if t.head.Phase = ledger.Starting; t.head.Owner == "" {
-			t.head.Owner = ledger.NewID()
+		head.Phase = ledger.Starting
+		if head.Owner == "" {
+			head.Owner = ledger.NewID()
 		}
-		intent := t.head
+		intent := *head
 		intent.Sinks = nil // lanes may still change, since nothing has been sent
-		if err := t.saveHead(t.ctx, intent); err != nil {
+		if err := t.saveHead(ctx, &intent); err != nil {
 			return err
 		}
 	}
-	boundary, err := t.Source.Begin(t.ctx, t.head.Owner)
+	boundary, err := t.Source.Begin(ctx, head.Owner)
 	if err != nil {
 		return err
 	}
-	t.head.Phase, t.head.Boundary, t.head.Time = ledger.Streaming, boundary, time.Now()
-	t.head.Server = boundary.Server
-	t.head.RaiseGeneration()
-	return t.saveHead(t.ctx, t.head)
+	head.Phase, head.Boundary, head.Time = ledger.Streaming, boundary, time.Now()
+	head.Server = boundary.Server
+	head.RaiseGeneration()
+	return t.saveHead(ctx, head)
 }
 
-// followServer raises the generation on a server that may number transactions differently.
-func (t *term) followServer(server string) {
-	if server == t.head.Server {
-		return
+// openStream starts to read the log from the checkpoint.
+func (t *term) openStream(ctx context.Context, book *ledger.Book) error {
+	head := &book.Head
+	var known []*gateway.Table
+	for _, stored := range book.Shapes {
+		known = append(known, stored.Table)
 	}
-	t.head.Server = server
-	t.head.RaiseGeneration()
-	t.Log.Warn("the source is another server than before, so positions start a new generation", "server", server)
-	t.restartJobs("its cuts were made on the other server", func(job *ledger.Job) bool {
-		return len(cutBlobs([]*ledger.Job{job})) > 0
-	})
-}
-
-func (t *term) restartJobs(reason string, selected func(*ledger.Job) bool) {
-	for _, job := range t.machine.Restart(selected) {
-		t.warnRestart(job, reason)
+	if err := t.verifySent(ctx, head, known); err != nil {
+		return err
 	}
-}
-
-func (t *term) warnRestart(job *ledger.Job, reason string) {
-	t.Log.Warn(fmt.Sprintf("a snapshot starts over, because %s; its rows may arrive more than once, and no change is left out", reason), "table", job.Table.String())
-}
-
-func cutBlobs(jobs []*ledger.Job) map[string]bool {
-	blobs := map[string]bool{}
-	for _, job := range jobs {
-		for _, piece := range job.Pieces {
-			if piece.Cut != nil {
-				blobs[piece.Cut.Blob] = true
-			}
-		}
+	stream, err := t.Source.Stream(ctx, head.Owner, head.Boundary, known)
+	if err != nil {
+		return err
 	}
-	return blobs
-}
-
-func (t *term) machineConfig() machine.Config {
-	var lastID string
-	return machine.Config{
-		Snapshot: t.Pipeline.Snapshot,
-		Settle:   t.settleTime,
-		Describe: t.describe,
-		Direct: func(job *ledger.Job) bool {
-			return t.Pipeline.Semantics == gateway.AtLeastOnce && len(job.Withhold) == 0 && !t.anySink(job.Sinks, func(s *gateway.Sink) bool {
-				return s.Mode != gateway.LowLatency || s.IsLocal() && t.Pipeline.Snapshot.Function != ""
-			})
-		},
-		NewID: func() string {
-			id := ledger.NewID()
-			for id <= lastID && id[:16] == lastID[:16] { // the clock has not ticked
-				id = ledger.NewID()
-			}
-			lastID = id
-			return id
-		},
-	}
-}
-
-// settleTime is how long a request to the named sinks, or to any if that is nil, may take to land.
-func (t *term) settleTime(names []string) time.Duration {
-	if t.anySink(names, func(s *gateway.Sink) bool { return !s.IsLocal() }) {
-		return t.Pipeline.SettleTime
-	}
-	return 0
-}
-
-func (t *term) anySink(names []string, test func(*gateway.Sink) bool) bool {
-	return slices.ContainsFunc(t.sinks, func(s sink) bool {
-		return (names == nil || slices.Contains(names, s.config.Name)) && test(s.config)
-	})
+	t.reader = newReader(t.Config, head, known, stream)
+	t.loop.Go(func() error { return t.reader.run(ctx) })
+	return nil
 }

@@ -1,203 +1,108 @@
+// Package term is one leader's time in office: from taking the lease to a
+// clean stop or the first fault that it cannot ride out.
+//
+// It opens the sinks, the slot and the replication connection, and gives package
+// leader real goroutines and a real clock. A term keeps nothing that the next
+// one needs, except in the state.
 package term
 
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
-	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/state/attempt"
-	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/internal/wiring"
-	"github.com/sluice/sluice/streamer/internal/machine"
+	"github.com/sluice/sluice/streamer/internal/leader"
+	"github.com/sluice/sluice/streamer/internal/loop"
 )
 
 const (
-	tickInterval = 50 * time.Millisecond
+	// Patience is how long a run that has an end waits for a server that it cannot reach.
+	Patience = 30 * time.Second
 	// drainTime fits in the 30 seconds that ECS and Kubernetes allow after SIGTERM.
 	drainTime = 20 * time.Second
 )
 
 var errDrainTime = errors.New("the sinks or the database did not answer in time for a clean stop")
 
+// Config is what a term is made of.
+type Config = wiring.Streamer
+
+// Past is what a process remembers between terms. It serves only to notice that the state was lost.
+type Past struct {
+	// Generation is one that the state was seen to hold, or 0.
+	Generation uint64
+}
+
 type term struct {
 	Config
 	lease state.Lease
 	past  *Past
-	began time.Time
-	// ctx ends with the term, and fail ends it. It outlasts a request to stop.
-	ctx    context.Context
-	fail   context.CancelCauseFunc
-	group  sync.WaitGroup
-	events chan func() error
-	ticker *time.Ticker
+	loop  *eventLoop
 
+	// These are set as the start gets to them.
+	sinks  []wiring.Sink
 	reader *reader
-	saver  *saver
-
-	// The rest belongs to the loop.
-	head    ledger.Head
-	machine *machine.Machine
-	sinks   []sink
-	tables  map[gateway.TableName]*table
-	windows map[*machine.Attempt]*openWindow
-
-	// at is the boundary at which the stream stands, or nil inside the transaction at place.
-	at       *source.Boundary
-	atTime   time.Time
-	place    uint64
-	resolved gateway.Position
-
-	routing     routing
-	catalog     catalog
-	checkpoints checkpoints
-	ending      ending
-	// handled holds the requests that were taken up, which the state may list a little longer.
-	handled map[string]bool
-	// sideWriters counts the functions that may be writing to the sinks.
-	sideWriters int
-}
-
-type sink struct {
-	wiring.Sink
-	config *gateway.Sink
+	leader *leader.Leader
 }
 
 // Lead streams under the lease. It returns nil after a clean stop, which the end of stop asks for.
 func Lead(stop context.Context, config Config, lease state.Lease, past *Past) error {
-	ctx, unwatch := state.During(context.WithoutCancel(stop), lease)
+	leased, unwatch := state.During(context.WithoutCancel(stop), lease)
 	defer unwatch()
-	t := &term{
-		Config: config, lease: lease, past: past, began: time.Now(),
-		events: make(chan func() error), ticker: time.NewTicker(tickInterval),
-		tables: map[gateway.TableName]*table{}, windows: map[*machine.Attempt]*openWindow{}, handled: map[string]bool{},
-	}
-	t.ctx, t.fail = context.WithCancelCause(ctx)
+	t := &term{Config: config, lease: lease, past: past, loop: newEventLoop(leased)}
+	ctx := t.loop.ctx
 
 	// Until the start is over there is nothing to drain.
-	starting := context.AfterFunc(stop, func() { t.fail(context.Canceled) })
-	err := t.start()
+	starting := context.AfterFunc(stop, func() { t.loop.end(context.Canceled) })
+	err := t.start(ctx)
 	starting()
 	if err == nil {
-		t.group.Go(func() {
-			select {
-			case <-stop.Done():
-				if backoff.Sleep(t.ctx, drainTime) == nil {
-					t.fail(errDrainTime)
-				}
-			case <-t.ctx.Done():
-			}
-		})
-		err = t.loop(stop.Done())
+		t.loop.Go(func() error { return t.drainAfter(stop) })
+		err = t.leader.Run(ctx)
 	}
-	if err != nil && t.ctx.Err() != nil {
-		err = context.Cause(t.ctx) // the first fault, rather than its echo
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx) // the first fault, rather than its echo
 	}
 	t.close()
-	t.recordSent(ctx, err)
+	t.recordSent(leased, err)
 	return err
 }
 
-func (t *term) loop(stop <-chan struct{}) error {
-	for {
-		if err := t.step(); err != nil {
-			return err
-		}
-		if t.drained() {
-			return t.finish()
-		}
-		batches := t.reader.batches
-		if t.ending.draining && t.at != nil {
-			batches = nil
-		}
-		var err error
-		select {
-		case batch := <-batches:
-			err = t.consume(batch)
-			t.reader.free <- batch
-		case event := <-t.events:
-			err = event()
-		case <-t.ticker.C:
-		case <-stop:
-			stop = nil
-			t.Log.Info("stopping: draining the sinks")
-			t.drain()
-		case <-t.ctx.Done():
-			err = t.ctx.Err()
-		}
-		if err != nil {
-			return err
-		}
+// drainAfter asks for a clean stop once stop ends, and ends the term if that takes too long.
+func (t *term) drainAfter(stop context.Context) error {
+	if err := t.loop.Wait(stop.Done(), loop.Forever); err != nil {
+		return err
 	}
+	// The loop may be too busy to take the event, and the time runs meanwhile.
+	loop.Background(t.loop, func() func() error { return t.drain })
+	if err := t.loop.Wait(nil, drainTime); err != nil {
+		return err
+	}
+	return errDrainTime
 }
 
-// step does all that is due between two batches or events.
-func (t *term) step() error {
-	t.watchForEnd()
-	var at *machine.Point
-	if t.at != nil && t.machine.Busy() && t.reader.connected.Load() {
-		at = &machine.Point{Place: t.at.Place, Reached: func(watermark []byte) bool { return t.Source.Reached(*t.at, watermark) }}
-	}
-	if err := t.performAll(at); err != nil {
-		return err
-	}
-	if err := t.markIfDue(); err != nil {
-		return err
-	}
-	t.saveChanges()
+func (t *term) drain() error {
+	t.Log.Info("stopping: draining the sinks")
+	t.leader.Drain()
 	return nil
 }
 
-// await holds the stream where it is, and handles events until done.
-func (t *term) await(done func() bool) error {
-	for {
-		if err := t.performAll(nil); err != nil || done() {
-			return err
-		}
-		select {
-		case event := <-t.events:
-			if err := event(); err != nil {
-				return err
-			}
-		case <-t.ticker.C:
-		case <-t.ctx.Done():
-			return t.ctx.Err()
-		}
-	}
-}
-
-// background runs work off the loop, and then the event that it returns on the loop.
-func (t *term) background(work func() (event func() error)) {
-	t.group.Go(func() { t.post(work()) })
-}
-
-func (t *term) post(event func() error) {
-	select {
-	case t.events <- event:
-	case <-t.ctx.Done():
-	}
-}
-
 func (t *term) close() {
-	t.fail(nil)
-	t.ticker.Stop()
-	for _, s := range t.sinks {
-		s.Close()
+	t.loop.end(nil)
+	for _, sink := range t.sinks {
+		sink.Close()
 	}
-	t.group.Wait()
-	for a := range t.windows {
-		t.closeWindow(a)
-	}
+	t.loop.close()
+	writing := t.leader != nil && t.leader.Close()
 	if err := t.Sinks.Close(); err != nil {
 		t.Log.Warn("could not close a sink", "error", err)
 	}
-	if t.sideWriters > 0 {
-		// Their attempts are revoked, but the next leader counts its settle time
-		// from when it gets the lease, so their claims must lapse first.
+	if writing {
+		// The functions' attempts are revoked, but the next leader counts its settle
+		// time from when it gets the lease, so their claims must lapse first.
 		time.Sleep(attempt.ClaimTime(t.Pipeline))
 	}
 }

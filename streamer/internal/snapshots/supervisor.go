@@ -1,4 +1,4 @@
-package term
+package snapshots
 
 import (
 	"context"
@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/state/attempt"
@@ -19,33 +20,49 @@ const (
 	overtime = 10 * time.Second
 )
 
-// supervise runs an attempt, and returns once it can start no further request.
-// The end of abort ends it early. The state, not the invocation, says how it
-// went, so an invocation that is repeated, late or lost does no harm.
-func (t *term) supervise(abort context.Context, order *attempt.Order) (attempt.Outcome, error) {
+// Supervisor runs attempts through the state. The state, not the invocation, says
+// how one went, so an invocation that is repeated, late or lost does no harm.
+type Supervisor struct {
+	Pipeline *gateway.Pipeline
+	// UntilCaughtUp says that the run has an end.
+	UntilCaughtUp bool
+	Lease         state.Lease
+	// Passed is the source's.
+	Passed func(context.Context) ([]byte, error)
+	Invoke func(context.Context, *attempt.Order) error
+	// Go runs an invocation, which may outlast its attempt but not the term.
+	Go func(work func() error)
+}
+
+// Attempt implements Attempter. It is safe for concurrent use.
+func (s *Supervisor) Attempt(ctx, abort context.Context, order *attempt.Order) (attempt.Outcome, error) {
 	var err error
-	if order.Passed, err = t.Source.Passed(abort); err != nil {
+	order.Passed, err = s.Passed(abort)
+	if err != nil {
 		return attempt.Outcome{Result: attempt.Postponed, Error: err.Error(), Settled: true}, nil
 	}
-	if err := t.lease.Offer(t.ctx, order.ID); err != nil {
+	if err := s.Lease.Offer(ctx, order.ID); err != nil {
 		return attempt.Outcome{}, err
 	}
 	invoked := make(chan error, 1)
-	t.group.Go(func() { invoked <- t.Invoke(abort, order) })
+	s.Go(func() error {
+		invoked <- s.Invoke(abort, order)
+		return nil
+	})
 
-	outcome, err := t.awaitOutcome(abort, order, invoked)
+	outcome, err := s.awaitOutcome(ctx, abort, order, invoked)
 	if err != nil {
 		// The term is ending. If this fails too, the claim lapses with the lease.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(t.ctx), time.Second)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()
-		_ = t.lease.Revoke(ctx, order.ID)
+		_ = s.Lease.Revoke(ctx, order.ID)
 		return outcome, err
 	}
-	return outcome, t.lease.Forget(t.ctx, order.ID)
+	return outcome, s.Lease.Forget(ctx, order.ID)
 }
 
-func (t *term) awaitOutcome(abort context.Context, order *attempt.Order, invoked <-chan error) (attempt.Outcome, error) {
-	claimTime := attempt.ClaimTime(t.Pipeline)
+func (s *Supervisor) awaitOutcome(ctx, abort context.Context, order *attempt.Order, invoked <-chan error) (attempt.Outcome, error) {
+	claimTime := attempt.ClaimTime(s.Pipeline)
 	poll := time.NewTicker(max(claimTime/6, 10*time.Millisecond))
 	defer poll.Stop()
 	aborted, began := abort.Done(), time.Now()
@@ -60,9 +77,9 @@ func (t *term) awaitOutcome(abort context.Context, order *attempt.Order, invoked
 			aborted = nil
 		case <-poll.C:
 		}
-		found, err := t.lease.Inspect(t.ctx, order.ID)
-		if err != nil || t.ctx.Err() != nil {
-			return attempt.Outcome{}, errors.Join(err, t.ctx.Err())
+		found, err := s.Lease.Inspect(ctx, order.ID)
+		if err != nil || ctx.Err() != nil {
+			return attempt.Outcome{}, errors.Join(err, ctx.Err())
 		}
 		overdue := false
 		switch found.Phase {
@@ -74,7 +91,7 @@ func (t *term) awaitOutcome(abort context.Context, order *attempt.Order, invoked
 			finished = true
 			continue
 		case state.Over:
-			return t.lostOutcome(order, invokeErr)
+			return s.lostOutcome(ctx, order, invokeErr)
 		case state.Offered:
 			overdue = invoked == nil || time.Since(began) > claimWithin
 		case state.Running:
@@ -84,9 +101,8 @@ func (t *term) awaitOutcome(abort context.Context, order *attempt.Order, invoked
 			overdue = time.Since(claimed) > order.Timeout+overtime
 		}
 		if !revoked && (overdue || aborted == nil) {
-			if revoked = true; t.lease.Revoke(t.ctx, order.ID) != nil {
-				revoked = false // the next Inspect fails too if the lease is lost
-			}
+			// If it failed because the lease is lost, so will the next Inspect.
+			revoked = s.Lease.Revoke(ctx, order.ID) == nil
 		}
 	}
 }
@@ -100,13 +116,13 @@ func decodeOutcome(data []byte) attempt.Outcome {
 }
 
 // lostOutcome describes an attempt that posted none.
-func (t *term) lostOutcome(order *attempt.Order, invokeErr error) (attempt.Outcome, error) {
+func (s *Supervisor) lostOutcome(ctx context.Context, order *attempt.Order, invokeErr error) (attempt.Outcome, error) {
 	if invokeErr == nil {
 		invokeErr = errors.New("the attempt went silent before it posted an outcome")
 	}
 	outcome := attempt.OutcomeOf(invokeErr)
 	if outcome.Result == attempt.Postponed || outcome.Fix != "" {
-		if t.UntilCaughtUp && errors.Is(invokeErr, attempt.ErrMismatch) {
+		if s.UntilCaughtUp && errors.Is(invokeErr, attempt.ErrMismatch) {
 			outcome.Result = attempt.Failed // no rollout will replace this streamer
 		}
 		outcome.Settled = true // it never ran
@@ -116,5 +132,5 @@ func (t *term) lostOutcome(order *attempt.Order, invokeErr error) (attempt.Outco
 		return outcome, nil
 	}
 	// A failover may have lost the claim's last renewal, which its holder still trusts.
-	return outcome, backoff.Sleep(t.ctx, attempt.ClaimTime(t.Pipeline))
+	return outcome, backoff.Sleep(ctx, attempt.ClaimTime(s.Pipeline))
 }

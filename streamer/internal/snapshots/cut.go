@@ -1,8 +1,8 @@
-package term
+package snapshots
 
 import (
+	"context"
 	"errors"
-	"time"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/shape"
@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/internal/state/rowcodec"
 	"github.com/sluice/sluice/streamer/internal/backfill"
+	"github.com/sluice/sluice/streamer/internal/keyrange"
 	"github.com/sluice/sluice/streamer/internal/machine"
 )
 
@@ -20,13 +21,13 @@ const cachedBytes = 16 << 20
 var errPatchFull = errors.New("too many rows of the range changed during the attempt")
 
 // backfill stores the window's changes as a patch to the attempt's staged rows.
-func (t *term) backfill(a *machine.Attempt) error {
-	w := t.windows[a]
-	patch := backfill.New(w.visible)
-	err := w.table.log.Each(w.start, func(changes []gateway.Change) error {
-		changes, err := t.inRange(a.Split, w.visible, changes)
+func (r *Runner) backfill(ctx context.Context, a *machine.Attempt) error {
+	open := r.open[a]
+	patch := backfill.New(open.visible)
+	err := open.window.Each(func(changes []gateway.Change) error {
+		changes, err := keyrange.Within(ctx, r.config.Source, a.Split, open.visible, changes)
 		// Without a key there is no telling which row a change belongs to.
-		for i := 0; i < len(changes) && len(w.visible.Key) > 0; i++ {
+		for i := 0; i < len(changes) && len(open.visible.Key) > 0; i++ {
 			patch.Apply(&changes[i])
 		}
 		if patch.Bytes() > machine.StageLimit {
@@ -35,7 +36,7 @@ func (t *term) backfill(a *machine.Attempt) error {
 		return err
 	})
 	writer := rowcodec.Writer{Put: func(index int, data []byte) error {
-		return t.lease.PutChunk(t.ctx, a.ID, a.Outcome.Staged.Count+index, data)
+		return r.config.Blobs.PutChunk(ctx, a.ID, a.Outcome.Staged.Count+index, data)
 	}}
 	if err == nil {
 		err = patch.Store(writer.Write)
@@ -45,79 +46,77 @@ func (t *term) backfill(a *machine.Attempt) error {
 		stored, err = writer.Flush()
 	}
 	if err == nil {
-		t.machine.Cut(a, w.visible, stored)
+		r.config.Machine.Cut(a, open.visible, stored)
 		return nil
 	}
-	if t.ctx.Err() != nil || errors.Is(err, state.ErrLeaseLost) {
+	if ctx.Err() != nil || errors.Is(err, state.ErrLeaseLost) {
 		return err
 	}
-	outcome := t.excuse(attempt.OutcomeOf(err))
-	if errors.Is(err, errUnordered) {
+	outcome := r.postponeIfStateFull(attempt.OutcomeOf(err))
+	if errors.Is(err, keyrange.ErrKeyChanged) {
 		outcome.Result = attempt.ColumnsChanged
 	} else if errors.Is(err, errPatchFull) {
 		outcome.Result = attempt.TooLarge
 	}
-	t.noteOutcome(a.Split, outcome)
-	t.machine.Abandon(time.Now(), a, outcome.Result, outcome.Error)
+	r.noteOutcome(a.Split, outcome)
+	r.config.Machine.Abandon(r.config.Loop.Now(), a, outcome.Result, outcome.Error)
 	return nil
 }
 
-// sendCutsUpTo sends, at their places in the stream, the cuts that an earlier leader made.
-func (t *term) sendCutsUpTo(place uint64) error {
+// SendCutsUpTo sends, at their places in the stream, the cuts that an earlier leader made.
+func (r *Runner) SendCutsUpTo(ctx context.Context, place uint64) error {
 	for {
-		send, due := t.machine.Due(place)
+		send, due := r.config.Machine.Cuts.Due(place)
 		if !due {
 			return nil
 		}
-		if err := t.sendCut(send); err != nil {
+		if err := r.sendCut(ctx, send); err != nil {
 			return err
 		}
 	}
 }
 
-func (t *term) sendCut(send machine.Send) error {
-	if err := t.saveAndWait(); err != nil {
+func (r *Runner) sendCut(ctx context.Context, send machine.Send) error {
+	if err := r.config.Save(); err != nil {
 		return err
 	}
 	cut := send.Cut
-	patch, staged, err := t.loadCut(cut)
+	patch, staged, err := r.loadCut(ctx, cut)
 	if errors.Is(err, state.ErrNoChunk) || errors.Is(err, rowcodec.ErrDamaged) {
-		if t.machine.Missing(time.Now(), send) {
-			t.warnRestart(send.Job, "its stored rows are missing from the state, or were masked under other rules")
-		}
-		return t.saveAndWait()
+		r.config.Machine.Missing(r.config.Loop.Now(), send)
+		return r.config.Save()
 	}
 	if err != nil {
 		return err
 	}
 
-	if err := t.resolve(gateway.Between(cut.Position.Generation, cut.Position.Place, 0)); err != nil {
+	if err := r.config.Router.Resolve(ctx, gateway.Between(cut.Position.Generation, cut.Position.Place, 0)); err != nil {
 		return err
 	}
 	justBefore := cut.Position
 	justBefore.Index--
-	if err := t.observe(t.tables[send.Job.Table], cut.Table, justBefore, nil); err != nil {
+	if err := r.config.Router.Observe(ctx, cut.Table, justBefore); err != nil {
 		return err
 	}
-	sinks := t.sinksNamed(send.Job.Sinks)
+	sinks := r.config.Router.Named(send.Job.Sinks)
 	event := gateway.Change{Op: gateway.OpRead, Table: cut.Visible, Position: cut.Position}
 	// Whether a new row meets a condition, only the database could say. Its create was sent anyway.
 	err = patch.Merge(staged, send.Job.Where == "", func(row gateway.Row) error {
 		event.After = row
 		event.Ordinal++
-		return t.write(sinks, &event)
+		return sinks.Write(ctx, &event)
 	})
 	if err != nil {
 		return err
 	}
-	t.machine.Sent(send, int64(event.Ordinal))
-	t.Monitor.SnapshotRows.Add(int64(event.Ordinal))
-	return t.resolve(cut.Position)
+	r.config.Machine.Sent(send, int64(event.Ordinal))
+	r.config.Monitor.SnapshotRows.Add(int64(event.Ordinal))
+	return r.config.Router.Resolve(ctx, cut.Position)
 }
 
 // loadCut checks that the state has all of a cut, before any of it is sent.
-func (t *term) loadCut(cut *ledger.Cut) (patch *backfill.Patch, staged func(func(gateway.Row) error) error, err error) {
-	view, err := shape.New(t.Pipeline.Tables, cut.Table)
+func (r *Runner) loadCut(ctx context.Context, cut *ledger.Cut) (patch *backfill.Patch, staged func(func(gateway.Row) error) error, err error) {
+	view, err := shape.New(r.config.Pipeline.Tables, cut.Table)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -130,8 +129,9 @@ func (t *term) loadCut(cut *ledger.Cut) (patch *backfill.Patch, staged func(func
 			delete(cache, index) // its second use is its last
 			return chunk, nil
 		}
-		chunk, err := t.lease.Chunk(t.ctx, cut.Blob, index)
-		if room -= len(chunk); err == nil && room >= 0 {
+		chunk, err := r.config.Blobs.Chunk(ctx, cut.Blob, index)
+		room -= len(chunk)
+		if err == nil && room >= 0 {
 			cache[index] = chunk
 		}
 		return chunk, err

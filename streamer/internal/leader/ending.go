@@ -1,0 +1,78 @@
+package leader
+
+import (
+	"context"
+	"errors"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/streamer/internal/loop"
+)
+
+// ending tracks a leader's way to a clean stop.
+type ending struct {
+	// draining is set once no further transaction is to be begun.
+	draining bool
+	// watermark is where a run that has an end stops. asking is set while it is being taken.
+	watermark []byte
+	asking    bool
+	caughtUp  bool
+}
+
+// Drain asks Run to stop at the next boundary, once the checkpoint has passed all that was sent.
+func (l *Leader) Drain() {
+	l.ending.draining = true
+	l.machine.Stop()
+}
+
+// watchForEnd starts the drain of a run that has caught up.
+func (l *Leader) watchForEnd(ctx context.Context) {
+	e := &l.ending
+	switch {
+	case !l.config.UntilCaughtUp || e.draining || e.asking:
+	case !l.machine.Idle():
+		e.watermark = nil
+	case e.watermark == nil:
+		e.asking = true
+		loop.Background(l.config.Loop, func() func() error {
+			var watermark []byte
+			err := backoff.Retry(ctx, l.config.Log, "take a high watermark", func() (err error) {
+				watermark, err = l.config.Source.HighWatermark(ctx)
+				return err
+			})
+			return func() error {
+				e.watermark, e.asking = watermark, false
+				return err
+			}
+		})
+	case l.at != nil && l.reached(e.watermark):
+		e.caughtUp = true
+		l.Drain()
+	}
+}
+
+// drained reports whether the checkpoint has passed all that was sent.
+func (l *Leader) drained() bool {
+	return l.ending.draining && l.at != nil && l.machine.Quiet() && l.checkpoints.CaughtUp()
+}
+
+// finish records that nothing is in flight, so that the next leader need not wait.
+func (l *Leader) finish() error {
+	head := &l.book.Head
+	head.Unsettled = false
+	if err := l.checkpoints.SaveAndWait(); err != nil {
+		return err
+	}
+	l.config.Log.Info("stopped cleanly", "position", head.Position())
+	var failures []error
+	for _, job := range l.machine.Jobs.FailedSince(l.config.Began) {
+		failures = append(failures, job.Failure())
+	}
+	if !l.ending.caughtUp || len(failures) == 0 {
+		return nil
+	}
+	return &gateway.Problem{
+		Err: errors.Join(failures...),
+		Fix: "fix the cause and run again: a table's first snapshot goes on by itself, and `sluice snapshot` asks for any other",
+	}
+}

@@ -1,0 +1,165 @@
+// Package leader joins the router, the catalog, the snapshots and the checkpoint,
+// and gives each its turn in the order of the stream.
+//
+// It reaches servers, goroutines and the clock only through its Config. A term
+// gives it real ones, and the simulation gives it models.
+package leader
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/internal/wiring"
+	"github.com/sluice/sluice/streamer/internal/catalog"
+	"github.com/sluice/sluice/streamer/internal/checkpoint"
+	"github.com/sluice/sluice/streamer/internal/loop"
+	"github.com/sluice/sluice/streamer/internal/machine"
+	"github.com/sluice/sluice/streamer/internal/router"
+	"github.com/sluice/sluice/streamer/internal/snapshots"
+)
+
+// Config is what a Leader is made of.
+type Config struct {
+	Pipeline *gateway.Pipeline
+	// UntilCaughtUp ends the run once snapshots are done and a high watermark is delivered.
+	UntilCaughtUp bool
+	// Began is when the lease was taken.
+	Began  time.Time
+	Lease  state.Lease
+	Source source.Source
+	Feed   Feed
+	// Sinks is in the order of the pipeline's.
+	Sinks     []wiring.Sink
+	Attempter snapshots.Attempter
+	Loop      loop.Loop
+	Log       *slog.Logger
+	Monitor   *monitor.Monitor
+}
+
+// Feed is where the loop gets its work: the log's batches, and the events that were posted.
+type Feed interface {
+	// Next handles one batch or one event, or returns after a short time without
+	// either. If consume is nil, batches wait.
+	Next(consume func(*source.Batch) error) error
+	// Server is the Boundary.Server of its batches.
+	Server() string
+	// Connected reports whether the replication connection is up.
+	Connected() bool
+	// Confirm lets the server discard its log up to a durable checkpoint. It is called beside the loop.
+	Confirm(source.Boundary)
+}
+
+// Leader belongs to the loop.
+type Leader struct {
+	config Config
+	// book is the state as the term found it. Only its head is kept up to date.
+	book *ledger.Book
+
+	machine     *machine.Machine
+	checkpoints *checkpoint.Keeper
+	catalog     *catalog.Catalog
+	router      *router.Router
+	snapshots   *snapshots.Runner
+	requests    *snapshots.Requests
+
+	// at is the boundary at which the stream stands, or nil inside the transaction at place.
+	at     *source.Boundary
+	atTime time.Time
+	place  uint64
+	ending ending
+}
+
+// Run follows the stream, after Start. It returns nil after a clean stop.
+func (l *Leader) Run(ctx context.Context) error {
+	consume := func(batch *source.Batch) error { return l.consume(ctx, batch) }
+	for {
+		if err := l.step(ctx); err != nil {
+			return err
+		}
+		if l.drained() {
+			return l.finish()
+		}
+		next := consume
+		if l.ending.draining && l.at != nil {
+			next = nil
+		}
+		if err := l.config.Feed.Next(next); err != nil {
+			return err
+		}
+	}
+}
+
+// Close frees the windows, once the term has ended. It reports whether a
+// function may still be writing to the sinks.
+func (l *Leader) Close() (writing bool) { return l.snapshots.Close() }
+
+// step does all that is due between two batches or events.
+func (l *Leader) step(ctx context.Context) error {
+	l.watchForEnd(ctx)
+	var point *machine.Point
+	if l.at != nil && l.machine.Busy() && l.config.Feed.Connected() {
+		point = &machine.Point{Place: l.at.Place, Reached: l.reached}
+	}
+	if err := l.snapshots.Perform(ctx, point); err != nil {
+		return err
+	}
+	if l.at != nil {
+		interval := l.config.Pipeline.CheckpointInterval
+		if l.ending.draining {
+			interval = 0
+		}
+		if err := l.checkpoints.MarkIfDue(ctx, *l.at, l.atTime, interval); err != nil {
+			return err
+		}
+	}
+	l.checkpoints.SaveChanges()
+	return nil
+}
+
+func (l *Leader) reached(watermark []byte) bool { return l.config.Source.Reached(*l.at, watermark) }
+
+// await holds the stream where it is, and handles events until done.
+func (l *Leader) await(ctx context.Context, done func() bool) error {
+	for {
+		if err := l.snapshots.Perform(ctx, nil); err != nil || done() {
+			return err
+		}
+		if err := l.config.Feed.Next(nil); err != nil {
+			return err
+		}
+	}
+}
+
+// consume sends a batch's changes on, and between them the cuts that an earlier leader made.
+func (l *Leader) consume(ctx context.Context, batch *source.Batch) error {
+	l.checkpoints.Moved()
+	for i := range batch.Changes {
+		if place := batch.Changes[i].Position.Place; l.at != nil || place != l.place {
+			l.at, l.place = nil, place
+			if err := l.snapshots.SendCutsUpTo(ctx, place-1); err != nil {
+				return err
+			}
+		}
+		if err := l.router.Route(ctx, batch.Changes, i); err != nil {
+			return err
+		}
+	}
+	l.config.Monitor.Changes.Add(int64(len(batch.Changes)))
+	if batch.End == nil {
+		return nil
+	}
+	if err := l.snapshots.SendCutsUpTo(ctx, batch.End.Place); err != nil {
+		return err
+	}
+	l.at = batch.End
+	if !batch.Time.IsZero() {
+		l.atTime = batch.Time
+	}
+	return l.router.Resolve(ctx, gateway.Between(l.book.Head.Generation, l.at.Place, 0))
+}

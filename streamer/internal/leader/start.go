@@ -1,0 +1,172 @@
+package leader
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/streamer/internal/catalog"
+	"github.com/sluice/sluice/streamer/internal/checkpoint"
+	"github.com/sluice/sluice/streamer/internal/machine"
+	"github.com/sluice/sluice/streamer/internal/router"
+	"github.com/sluice/sluice/streamer/internal/snapshots"
+	"github.com/sluice/sluice/streamer/internal/window"
+)
+
+const requestInterval = 500 * time.Millisecond
+
+// New builds a leader's parts from a state that has a slot. Ctx ends with the term.
+func New(ctx context.Context, config Config, book *ledger.Book) *Leader {
+	l := &Leader{config: config, book: book}
+	head, windows := &book.Head, &window.Set{}
+	await := func(done func() bool) error { return l.await(ctx, done) }
+
+	l.machine = machine.New(machine.Config{
+		Snapshot: config.Pipeline.Snapshot, Direct: l.direct, Settle: l.settleTime, NewID: risingIDs(),
+		Describe: func(name gateway.TableName) *gateway.Table { return l.catalog.Describe(name) },
+	}, head, book.Jobs)
+	l.followServer()
+
+	progress := &snapshots.Progress{Jobs: &l.machine.Jobs, Log: config.Log, Monitor: config.Monitor}
+	l.checkpoints = checkpoint.Start(ctx, checkpoint.Config{
+		Pipeline: config.Pipeline, Sinks: config.Sinks, Head: head, Machine: l.machine,
+		Source: config.Source, Store: config.Lease, Loop: config.Loop, Log: config.Log,
+		Saving: progress.Report, Durable: l.durable,
+	})
+	owner := head.Owner
+	l.catalog = catalog.New(catalog.Config{
+		Pipeline: config.Pipeline, Machine: l.machine, Records: l.checkpoints,
+		Capture: func(ctx context.Context) (source.Catalog, error) { return config.Source.Capture(ctx, owner) },
+		Loop:    config.Loop, Await: await, Log: config.Log, Monitor: config.Monitor,
+	})
+	l.router = router.New(router.Config{
+		Pipeline: config.Pipeline, Sinks: config.Sinks, Generation: head.Generation,
+		Catalog: l.catalog, Machine: l.machine, Windows: windows, Ranker: config.Source,
+		Await: await, Save: l.checkpoints.SaveAndWait,
+	})
+	l.snapshots = snapshots.New(snapshots.Config{
+		Pipeline: config.Pipeline, UntilCaughtUp: config.UntilCaughtUp,
+		Machine: l.machine, Router: l.router, Windows: windows,
+		Source: config.Source, Blobs: config.Lease, Attempter: config.Attempter,
+		Reread: l.catalog.Reread, Save: l.checkpoints.SaveAndWait,
+		Loop: config.Loop, Log: config.Log, Monitor: config.Monitor,
+	})
+	l.requests = &snapshots.Requests{Machine: l.machine, Jobs: l.catalog.Jobs, Handled: l.checkpoints.Handled, Log: config.Log}
+	return l
+}
+
+// Start brings the leader to where it can take its first batch, and sends nothing.
+// Requests are those that the state held with the book.
+func (l *Leader) Start(ctx context.Context, requests []state.Request) error {
+	head := &l.book.Head
+	var cuts []string
+	for _, job := range l.book.Jobs {
+		cuts = append(cuts, job.Blobs()...)
+	}
+	if err := state.Sweep(ctx, l.config.Lease, cuts); err != nil {
+		return err
+	}
+	if err := l.catalog.Open(ctx, l.book); err != nil {
+		return err
+	}
+	l.machine.Jobs.Revive()
+	l.requests.Take(l.config.Loop.Now(), requests)
+
+	if wait := l.settleTime(nil) - l.config.Loop.Now().Sub(l.config.Began); head.Unsettled && wait > 0 {
+		l.config.Log.Info("the last leader did not stop cleanly; waiting for its requests to settle", "wait", wait.Round(time.Millisecond))
+		if err := l.config.Loop.Wait(nil, wait); err != nil {
+			return err
+		}
+	}
+	head.Unsettled, head.Resnapshot = true, false
+	if err := l.checkpoints.SaveAndWait(); err != nil {
+		return err
+	}
+	boundary := head.Boundary
+	l.at, l.atTime = &boundary, head.Time
+	l.catalog.Watch(ctx)
+	l.config.Loop.Go(func() error { return l.watchRequests(ctx) })
+	l.config.Log.Info("streaming", "pipeline", l.config.Pipeline.Name, "position", head.Position(), "tables", l.catalog.Listed())
+	return nil
+}
+
+// followServer raises the generation on a server that may number transactions differently.
+func (l *Leader) followServer() {
+	head, server := &l.book.Head, l.config.Feed.Server()
+	if server == head.Server {
+		return
+	}
+	head.Server = server
+	head.RaiseGeneration()
+	l.config.Log.Warn("the source is another server than before, so positions start a new generation", "server", server)
+	l.machine.Restart("its cuts were made on the other server", func(job *ledger.Job) bool { return len(job.Blobs()) > 0 })
+}
+
+// watchRequests runs beside the loop.
+func (l *Leader) watchRequests(ctx context.Context) error {
+	for {
+		if err := l.config.Loop.Wait(nil, min(requestInterval, l.config.Pipeline.CheckpointInterval)); err != nil {
+			return err
+		}
+		requests, err := l.config.Lease.Requests(ctx)
+		if err != nil {
+			return err
+		}
+		if len(requests) > 0 {
+			l.config.Loop.Post(func() error {
+				l.requests.Take(l.config.Loop.Now(), requests)
+				return nil
+			})
+		}
+	}
+}
+
+// durable runs beside the loop.
+func (l *Leader) durable(checkpoint source.Boundary, at time.Time) {
+	l.config.Feed.Confirm(checkpoint)
+	l.config.Monitor.Update(func(g *monitor.Gauges) { g.Checkpoint, g.CheckpointTime = &checkpoint, at })
+}
+
+// direct reports whether a job's attempts can write straight to its sinks.
+func (l *Leader) direct(job *ledger.Job) bool {
+	pipeline := l.config.Pipeline
+	if pipeline.Semantics != gateway.AtLeastOnce || len(job.Withhold) > 0 {
+		return false
+	}
+	for i, sink := range l.config.Sinks {
+		outOfReach := sink.InProcess() && pipeline.Snapshot.Function != ""
+		if slices.Contains(job.Sinks, pipeline.Sinks[i].Name) && (pipeline.Sinks[i].Mode != gateway.LowLatency || outOfReach) {
+			return false
+		}
+	}
+	return true
+}
+
+// settleTime is how long a request to the named sinks, or to any if that is nil, may take to land.
+func (l *Leader) settleTime(names []string) time.Duration {
+	var longest time.Duration
+	for i, sink := range l.config.Sinks {
+		if names == nil || slices.Contains(names, l.config.Pipeline.Sinks[i].Name) {
+			longest = max(longest, sink.SettleTime())
+		}
+	}
+	return longest
+}
+
+// risingIDs returns a source of ids, each of which sorts after the one before.
+func risingIDs() func() string {
+	var last string
+	return func() string {
+		id := ledger.NewID()
+		for id <= last && id[:16] == last[:16] { // the clock has not ticked
+			id = ledger.NewID()
+		}
+		last = id
+		return id
+	}
+}

@@ -1,0 +1,93 @@
+package machine
+
+import (
+	"slices"
+	"time"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/state/ledger"
+)
+
+// job is a stored job and what only this leader knows of it.
+type job struct {
+	*ledger.Job
+	// epoch rises when the pieces are thrown away, which makes late answers void.
+	epoch  int
+	pieces map[*ledger.Piece]*work
+	// asking is set while a Plan or TakeWatermark is unanswered, and tries counts their failures.
+	asking bool
+	tries  tries
+	// permanent says that its failure will not pass with time.
+	permanent bool
+	// splitRows, if not 0, is a smaller size that the table has proved to need.
+	splitRows int
+	// watermark is where the TRUNCATE belongs, and clearMark the first mark after it.
+	watermark []byte
+	clearMark int
+	coverage  *Coverage
+	// described is the shape under which KeyOrder was last checked.
+	described *gateway.Table
+}
+
+// work is what only this leader knows of a piece.
+type work struct {
+	tries tries
+	// taken is set while an attempt or a Plan has the piece.
+	taken bool
+	// oversize is set until the piece is cut to the job's split size. If that
+	// proves impossible, failure is why an attempt at it failed.
+	oversize bool
+	failure  string
+	// fresh says that this leader made the cut, so nobody else has sent its rows.
+	fresh    bool
+	sentMark int
+	sentRows int64
+}
+
+func (j *job) work(piece *ledger.Piece) *work {
+	if j.pieces[piece] == nil {
+		j.pieces[piece] = &work{}
+	}
+	return j.pieces[piece]
+}
+
+func (j *job) withholds() bool { return j.Owed() && len(j.Withhold) > 0 }
+
+func (j *job) hasCut() bool {
+	return slices.ContainsFunc(j.Pieces, func(p *ledger.Piece) bool { return p.Cut != nil })
+}
+
+func (j *job) plan(piece *ledger.Piece, snapshot gateway.Snapshot) Effect {
+	plan := Plan{
+		Split: gateway.Split{Table: j.described, Index: j.NextIndex, Range: gateway.Range{After: j.Planned}, Where: j.Where},
+		Rows:  j.nextSplitRows(snapshot), job: j, epoch: j.epoch, piece: piece,
+	}
+	if piece != nil {
+		plan.Split.Index, plan.Split.Range = piece.Index, piece.Range
+		j.work(piece).taken = true
+	}
+	j.asking = true
+	return plan
+}
+
+// nextSplitRows is the size of a job's next split. Under a rate limit it is small
+// enough to be read well within an attempt's deadline.
+func (j *job) nextSplitRows(snapshot gateway.Snapshot) int {
+	rows := snapshot.SplitRows
+	if snapshot.RowsPerSecond > 0 {
+		share := float64(snapshot.RowsPerSecond) / float64(snapshot.Concurrency)
+		rows = min(rows, max(1, int(share*snapshot.AttemptTimeout.Seconds()/4)))
+	}
+	if j.splitRows > 0 {
+		rows = min(rows, j.splitRows)
+	}
+	return rows
+}
+
+// growSplits lets splits that were cut smaller grow back once they are easily read.
+func (j *job) growSplits(now time.Time, a *Attempt, snapshot gateway.Snapshot) {
+	if j.splitRows > 0 && a.Outcome.Rows >= int64(j.splitRows) &&
+		now.Sub(a.openedAt) < snapshot.AttemptTimeout/16 && a.Outcome.Staged.Bytes < StageLimit/4 {
+		j.splitRows *= 2
+	}
+}

@@ -1,0 +1,159 @@
+// Package parttest holds what the tests of a leader's parts share: small
+// tables, a machine with plain settings, and stand-ins that record their calls.
+package parttest
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/internal/wiring"
+	"github.com/sluice/sluice/streamer/internal/loop/looptest"
+	"github.com/sluice/sluice/streamer/internal/machine"
+)
+
+// Table returns a table of schema s, whose key is its first column.
+func Table(name string, columns ...string) *gateway.Table {
+	table := &gateway.Table{TableName: gateway.TableName{Schema: "s", Name: name}, Key: []int{0}}
+	for _, column := range columns {
+		table.Columns = append(table.Columns, gateway.Column{Name: column})
+	}
+	return table
+}
+
+// Row returns a row of the values.
+func Row(values ...string) gateway.Row {
+	var row gateway.Row
+	for _, value := range values {
+		row = append(row, gateway.Value{Data: []byte(value)})
+	}
+	return row
+}
+
+// Patterns parses one pattern.
+func Patterns(t *testing.T, text string) gateway.Patterns {
+	t.Helper()
+	pattern, err := gateway.ParsePattern(text)
+	Must(t, err)
+	return gateway.Patterns{pattern}
+}
+
+// Loop returns a loop that ends with the test.
+func Loop(t *testing.T) *looptest.Loop {
+	l := looptest.New(time.Unix(1e9, 0))
+	t.Cleanup(l.Close)
+	return l
+}
+
+// Machine returns a machine that runs one attempt at a time, and whose ids count from 1.
+func Machine(head *ledger.Head, direct bool, describe func(gateway.TableName) *gateway.Table, jobs ...*ledger.Job) *machine.Machine {
+	ids := 0
+	return machine.New(machine.Config{
+		Snapshot: gateway.Snapshot{SplitRows: 100, Concurrency: 1, MaxAttempts: 1, AttemptTimeout: time.Minute},
+		Direct:   func(*ledger.Job) bool { return direct },
+		Settle:   func([]string) time.Duration { return 0 },
+		Describe: describe,
+		NewID: func() string {
+			ids++
+			return fmt.Sprint(ids)
+		},
+	}, head, jobs)
+}
+
+// Log returns a logger, and what it has written.
+func Log() (*slog.Logger, *bytes.Buffer) {
+	var text bytes.Buffer
+	return slog.New(slog.NewTextHandler(&text, nil)), &text
+}
+
+// Sink records what it is sent. Its other methods must not be called.
+type Sink struct {
+	wiring.Sink
+	// Events holds a line such as "u t 1,a" for each change, and Positions their positions.
+	Events    []string
+	Positions []gateway.Position
+	Resolved  gateway.Position
+}
+
+// Write implements wiring.Sink.
+func (s *Sink) Write(_ context.Context, change *gateway.Change) error {
+	var values []string
+	for _, value := range change.KeyRow() {
+		values = append(values, string(value.Data))
+	}
+	line := strings.TrimSpace(fmt.Sprintf("%s %s %s", change.Op, change.Table.Name, strings.Join(values, ",")))
+	if change.Replay {
+		line += " again"
+	}
+	s.Events, s.Positions = append(s.Events, line), append(s.Positions, change.Position)
+	return nil
+}
+
+// Resolve implements wiring.Sink.
+func (s *Sink) Resolve(_ context.Context, position gateway.Position) error {
+	s.Resolved = position
+	return nil
+}
+
+// Records is a catalog.Records.
+type Records struct{ Now, WhenPassed map[string][]byte }
+
+// NewRecords returns empty records.
+func NewRecords() *Records {
+	return &Records{Now: map[string][]byte{}, WhenPassed: map[string][]byte{}}
+}
+
+// Put implements catalog.Records.
+func (r *Records) Put(name string, data []byte) { r.Now[name] = data }
+
+// PutWhenPassed implements catalog.Records.
+func (r *Records) PutWhenPassed(name string, data []byte) { r.WhenPassed[name] = data }
+
+// Remove implements catalog.Records.
+func (r *Records) Remove(name string) { delete(r.Now, name) }
+
+// ByteOrder ranks keys by the bytes of their first column.
+type ByteOrder struct {
+	Calls int
+	// Err, if set, is the answer instead.
+	Err error
+}
+
+// Rank implements keyrange.Ranker.
+func (o *ByteOrder) Rank(_ context.Context, _ *gateway.Table, bounds, keys []gateway.Key) ([]int, error) {
+	o.Calls++
+	ranks := make([]int, len(keys))
+	for i, key := range keys {
+		for _, bound := range bounds {
+			if bytes.Compare(bound[0], key[0]) < 0 {
+				ranks[i]++
+			}
+		}
+	}
+	return ranks, o.Err
+}
+
+// Must ends the test at an error.
+func Must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Equal ends the test unless got is want.
+func Equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
+		t.Fatalf("%s (-want +got):\n%s", what, diff)
+	}
+}

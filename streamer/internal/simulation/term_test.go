@@ -1,0 +1,215 @@
+package simulation
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/internal/wiring"
+	"github.com/sluice/sluice/streamer/internal/leader"
+	"github.com/sluice/sluice/streamer/internal/loop/looptest"
+)
+
+// term runs one leader on the models.
+type term struct {
+	*world
+	loop   *looptest.Loop
+	leader *leader.Leader
+	feed   *feed
+	open   []*liveSink
+
+	// storedPlace is the last mark that every sink has stored.
+	storedPlace uint64
+	draining    bool
+	// stopped is set once the leader has stopped cleanly.
+	stopped bool
+}
+
+func newTerm(w *world) *term {
+	book := w.state.book(w)
+	pipeline := w.pipeline()
+	book.Head.SetSinks(pipeline)
+	place := book.Head.Boundary.Place
+
+	t := &term{world: w, loop: looptest.New(w.clock()), storedPlace: place}
+	t.loop.Delay = func() bool { return w.random.IntN(6) == 0 }
+	t.feed = &feed{term: t, startedAt: place, place: place}
+	var sinks []wiring.Sink
+	for _, stored := range w.sinks {
+		t.open = append(t.open, &liveSink{term: t, producer: producer{sink: stored}})
+		sinks = append(sinks, t.open[len(t.open)-1])
+	}
+	ctx, requests := t.loop.Context, slices.Clone(w.state.requests)
+	t.leader = leader.New(ctx, leader.Config{
+		Pipeline: pipeline, UntilCaughtUp: w.now > w.calmAt && w.random.IntN(2) == 0, Began: w.clock(),
+		Lease: lease{term: t}, Source: connection{term: t}, Feed: t.feed, Sinks: sinks, Attempter: t,
+		Loop: t.loop, Log: slog.New(warnings{world: w}), Monitor: &monitor.Monitor{},
+	}, book)
+	t.loop.Go(func() error {
+		err := t.leader.Start(ctx, requests)
+		if err == nil {
+			err = t.leader.Run(ctx)
+		}
+		t.stopped = err == nil
+		return err
+	})
+	return t
+}
+
+func (t *term) tick() {
+	t.loop.Step()
+	for _, s := range t.open {
+		s.producer.tick(t.world)
+	}
+	t.must(context.Cause(t.loop.Context))
+}
+
+// pause stands for the time that a server takes to answer.
+func (t *term) pause() error {
+	return t.loop.Wait(nil, time.Duration(t.random.IntN(3))*looptest.Tick)
+}
+
+func (t *term) drain() {
+	if t.draining {
+		return
+	}
+	t.draining = true
+	t.loop.Go(func() error {
+		t.loop.Post(func() error {
+			t.leader.Drain()
+			return nil
+		})
+		return nil
+	})
+}
+
+// end stops the leader wherever it is.
+func (t *term) end() {
+	t.loop.Close()
+	t.leader.Close()
+	if t.without == checkpointHold && t.direct {
+		head := t.state.book(t.world).Head
+		head.Boundary.Place = t.storedPlace
+		t.state.records[ledger.HeadRecord] = ledger.Encode(&head)
+	}
+}
+
+// feed hands the log to the leader, in batches that may end inside a transaction.
+type feed struct {
+	term *term
+	// startedAt is the first place. The leader knows nothing of the transactions up to there.
+	startedAt uint64
+	// place is the last whole transaction handed over, and index counts the changes of the next.
+	place uint64
+	index int
+	// allowance is how many more changes may be read in this tick.
+	allowance int
+	down      bool
+}
+
+func (f *feed) Server() string          { return "" }
+func (f *feed) Connected() bool         { return !f.down }
+func (f *feed) Confirm(source.Boundary) {}
+
+// passed is the last transaction that has begun to be handed over.
+func (f *feed) passed() uint64 { return f.place + uint64(min(f.index, 1)) }
+
+func (f *feed) Next(consume func(*source.Batch) error) error {
+	t := f.term
+	readable := consume != nil && !f.down && f.allowance > 0 && f.place < uint64(len(t.db.log))
+	switch {
+	case t.loop.Pending() && (!readable || t.random.IntN(2) == 0):
+		return t.loop.Handle()
+	case readable:
+		return consume(f.read(1 + t.random.IntN(f.allowance)))
+	}
+	f.allowance, f.down = t.random.IntN(t.speed), t.fault(20)
+	return t.loop.Wait(nil, looptest.Tick)
+}
+
+func (f *feed) read(count int) *source.Batch {
+	log, batch := f.term.db.log, &source.Batch{}
+	for ; count > 0 && f.place < uint64(len(log)); count-- {
+		f.allowance--
+		records := log[f.place].records
+		if f.index < len(records) {
+			batch.Changes = append(batch.Changes, records[f.index])
+			f.index++
+		}
+		if f.index == len(records) {
+			f.place, f.index = f.place+1, 0
+		}
+	}
+	if f.index == 0 {
+		batch.End = &source.Boundary{Place: f.place}
+	}
+	return batch
+}
+
+// connection is the database as a leader asks it. A leader calls no other method of a source.
+type connection struct {
+	source.Source
+	term *term
+}
+
+func (c connection) Capture(context.Context, string) (source.Catalog, error) {
+	found := source.Catalog{Tables: []source.Captured{{Table: table, Identity: c.term.db.identity}}}
+	return found, c.term.pause()
+}
+
+func (c connection) Passed(context.Context) ([]byte, error) { return token(c.term.feed.passed()), nil }
+
+func (c connection) AwaitVisible(_ context.Context, passed []byte) error {
+	t := c.term
+	return t.loop.Until(func() bool {
+		return t.without == visibleCheckpoint || t.db.allVisible(t.feed.startedAt, placeOf(passed))
+	})
+}
+
+func (c connection) HighWatermark(context.Context) ([]byte, error) {
+	return c.term.db.watermark(), c.term.pause()
+}
+
+func (c connection) Reached(at source.Boundary, watermark []byte) bool {
+	return at.Place >= placeOf(watermark)
+}
+
+func (c connection) Bound(_ context.Context, split gateway.Split, n int) (gateway.Key, error) {
+	var bound gateway.Key
+	if found := c.term.db.read(split.Range); len(found) > n {
+		bound = keyOf(found[n-1].key)
+	}
+	if c.term.fault(15) {
+		return nil, errFault
+	}
+	return bound, c.term.pause()
+}
+
+func (c connection) Rank(_ context.Context, _ *gateway.Table, bounds, keys []gateway.Key) ([]int, error) {
+	ranks := make([]int, len(keys))
+	for i, key := range keys {
+		ranks[i] = rank(bounds, numberOf(key))
+	}
+	return ranks, nil
+}
+
+// warnings reads the log as a user would, since a weaker promise holds only after a warning.
+type warnings struct {
+	slog.Handler
+	world *world
+}
+
+func (warnings) Enabled(_ context.Context, level slog.Level) bool { return level == slog.LevelWarn }
+
+func (h warnings) Handle(_ context.Context, record slog.Record) error {
+	if strings.HasPrefix(record.Message, "a snapshot starts over") {
+		h.world.restarted = true
+	}
+	return nil
+}

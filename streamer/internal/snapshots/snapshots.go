@@ -1,0 +1,281 @@
+// Package snapshots performs what the machine decides: it plans splits, opens
+// windows and runs attempts, and then replays a window or backfills and sends a
+// cut. It also takes up requests, and reports progress.
+//
+// Each effect is done, or handed to the background, before the next is asked
+// for, so the sinks get snapshot rows and changes in the machine's order.
+package snapshots
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/state/attempt"
+	"github.com/sluice/sluice/streamer/internal/keyrange"
+	"github.com/sluice/sluice/streamer/internal/loop"
+	"github.com/sluice/sluice/streamer/internal/machine"
+	"github.com/sluice/sluice/streamer/internal/router"
+	"github.com/sluice/sluice/streamer/internal/window"
+)
+
+// Source is what a Runner asks of the database.
+type Source interface {
+	keyrange.Ranker
+	Bound(ctx context.Context, split gateway.Split, n int) (gateway.Key, error)
+	HighWatermark(ctx context.Context) ([]byte, error)
+}
+
+// Blobs is the part of a lease that holds staged rows.
+type Blobs interface {
+	PutChunk(ctx context.Context, blob string, index int, data []byte) error
+	Chunk(ctx context.Context, blob string, index int) ([]byte, error)
+}
+
+// Attempter runs attempts. A Supervisor is one.
+type Attempter interface {
+	// Attempt returns once the attempt can start no further request. The end of
+	// abort ends it early. An error ends the term.
+	Attempt(ctx, abort context.Context, order *attempt.Order) (attempt.Outcome, error)
+}
+
+// Config is what a Runner is made of.
+type Config struct {
+	Pipeline *gateway.Pipeline
+	// UntilCaughtUp says that the run has an end.
+	UntilCaughtUp bool
+	Machine       *machine.Machine
+	Router        *router.Router
+	Windows       *window.Set
+	Source        Source
+	Blobs         Blobs
+	Attempter     Attempter
+	// Reread keeps new attempts off a table until the catalog has been read again.
+	Reread func(gateway.TableName)
+	// Save returns once the machine's changes are durable.
+	Save    func() error
+	Loop    loop.Loop
+	Log     *slog.Logger
+	Monitor *monitor.Monitor
+}
+
+// Runner belongs to the loop.
+type Runner struct {
+	config Config
+	open   map[*machine.Attempt]*openAttempt
+	// writers counts the functions that may be writing to the sinks.
+	writers int
+}
+
+// openAttempt is an attempt whose window is open.
+type openAttempt struct {
+	window *window.Window
+	// visible is the split's shape after masks.
+	visible *gateway.Table
+	abort   context.CancelFunc
+}
+
+// New returns a Runner that has no attempt.
+func New(config Config) *Runner {
+	return &Runner{config: config, open: map[*machine.Attempt]*openAttempt{}}
+}
+
+// Perform does all that the machine asks for now. At is as for machine.Next.
+func (r *Runner) Perform(ctx context.Context, at *machine.Point) error {
+	for {
+		effect := r.config.Machine.Next(r.config.Loop.Now(), at)
+		if effect == nil {
+			return nil
+		}
+		if err := r.perform(ctx, effect); err != nil {
+			return err
+		}
+	}
+}
+
+// Close frees the windows, once the term has ended. It reports whether a
+// function may still be writing to the sinks.
+func (r *Runner) Close() (writing bool) {
+	for a := range r.open {
+		r.closeWindow(a)
+	}
+	return r.writers > 0
+}
+
+func (r *Runner) perform(ctx context.Context, effect machine.Effect) error {
+	switch effect := effect.(type) {
+	case machine.Plan:
+		r.plan(ctx, effect)
+	case machine.TakeWatermark:
+		r.takeWatermark(ctx, effect)
+	case machine.Open:
+		return r.start(ctx, effect.Attempt)
+	case machine.Abort:
+		r.open[effect.Attempt].abort()
+	case machine.Discard:
+		r.closeWindow(effect.Attempt)
+	case machine.Replay:
+		defer r.closeWindow(effect.Attempt)
+		return r.replay(ctx, effect.Attempt)
+	case machine.Backfill:
+		defer r.closeWindow(effect.Attempt)
+		return r.backfill(ctx, effect.Attempt)
+	case machine.Send:
+		return r.sendCut(ctx, effect)
+	case machine.Clear:
+		return r.clear(ctx, effect)
+	default:
+		return fmt.Errorf("unknown effect %T", effect)
+	}
+	return nil
+}
+
+func (r *Runner) plan(ctx context.Context, plan machine.Plan) {
+	loop.Background(r.config.Loop, func() func() error {
+		ctx, cancel := context.WithTimeout(ctx, r.config.Pipeline.Snapshot.AttemptTimeout)
+		defer cancel()
+		bound, err := r.config.Source.Bound(ctx, plan.Split, plan.Rows)
+		return func() error {
+			outcome := attempt.OutcomeOf(err)
+			r.noteOutcome(plan.Split, outcome)
+			r.config.Machine.Planned(r.config.Loop.Now(), plan, bound, outcome)
+			return nil
+		}
+	})
+}
+
+func (r *Runner) takeWatermark(ctx context.Context, asked machine.TakeWatermark) {
+	loop.Background(r.config.Loop, func() func() error {
+		watermark, err := r.config.Source.HighWatermark(ctx)
+		return func() error {
+			r.config.Machine.Watermarked(r.config.Loop.Now(), asked, watermark, attempt.OutcomeOf(err))
+			return nil
+		}
+	})
+}
+
+// start opens an attempt's window, and then runs it.
+func (r *Runner) start(ctx context.Context, a *machine.Attempt) error {
+	pipeline := r.config.Pipeline
+	view, err := shape.New(pipeline.Tables, a.Split.Table)
+	if err != nil {
+		return err
+	}
+	abortable, abort := context.WithCancel(ctx)
+	r.open[a] = &openAttempt{window: r.config.Windows.Open(a.Job.Table), visible: view.Table, abort: abort}
+
+	order := &attempt.Order{
+		Protocol: attempt.Protocol, Hash: pipeline.Hash, ID: a.ID, Split: a.Split,
+		RowsPerSecond: a.RowsPerSecond, Timeout: pipeline.Snapshot.AttemptTimeout,
+	}
+	if a.Direct {
+		order.Sinks, order.Position = a.Sinks, a.Position
+	} else if len(a.Split.Table.Key) > 0 {
+		order.StageLimit = machine.StageLimit
+	}
+	if r.writesFromFunction(a) {
+		r.writers++
+	}
+	loop.Background(r.config.Loop, func() func() error {
+		outcome, err := r.config.Attempter.Attempt(ctx, abortable, order)
+		aborted := abortable.Err() != nil
+		return func() error {
+			if err != nil {
+				return err
+			}
+			return r.ended(a, outcome, aborted)
+		}
+	})
+	return nil
+}
+
+func (r *Runner) writesFromFunction(a *machine.Attempt) bool {
+	return a.Direct && r.config.Pipeline.Snapshot.Function != ""
+}
+
+func (r *Runner) ended(a *machine.Attempt, outcome attempt.Outcome, aborted bool) error {
+	if r.writesFromFunction(a) {
+		r.writers--
+	}
+	if outcome.SinkRefused && r.config.Pipeline.Snapshot.Function == "" {
+		return &gateway.Problem{Err: errors.New(outcome.Error), Fix: outcome.Fix}
+	}
+	outcome = r.postponeIfStateFull(outcome)
+	if !aborted {
+		r.noteOutcome(a.Split, outcome)
+	}
+	if a.Direct && outcome.Result == attempt.Succeeded {
+		r.config.Monitor.SnapshotRows.Add(outcome.Rows)
+	}
+	r.config.Machine.Ended(r.config.Loop.Now(), a, outcome)
+	return nil
+}
+
+// postponeIfStateFull keeps a full state from using up a split's attempts, so that
+// the snapshot goes on once there is room. A run that has an end cannot wait for that.
+func (r *Runner) postponeIfStateFull(outcome attempt.Outcome) attempt.Outcome {
+	if outcome.StateFull && outcome.Result == attempt.Failed && !r.config.UntilCaughtUp {
+		outcome.Result = attempt.Postponed
+	}
+	return outcome
+}
+
+func (r *Runner) noteOutcome(split gateway.Split, outcome attempt.Outcome) {
+	about := []any{"table", split.Table.String(), "split", split.Index, "cause", outcome.Error}
+	switch outcome.Result {
+	case attempt.ColumnsChanged:
+		r.config.Reread(split.Table.TableName)
+	case attempt.Failed:
+		r.config.Monitor.FailedAttempts.Add(1)
+		r.config.Log.Warn("an attempt at a split failed", about...)
+	case attempt.TooLarge:
+		r.config.Log.Info("a split proved too large; cutting it smaller", about...)
+	case attempt.Postponed:
+		r.config.Log.Warn("an attempt at a split was postponed", about...)
+	case attempt.Succeeded:
+	}
+}
+
+func (r *Runner) closeWindow(a *machine.Attempt) {
+	r.open[a].abort()
+	r.config.Windows.Close(r.open[a].window)
+	delete(r.open, a)
+}
+
+// replay sends the window's changes again, to overrule older rows that landed after them.
+func (r *Runner) replay(ctx context.Context, a *machine.Attempt) error {
+	if a.Outcome.Settled && a.Outcome.Rows == 0 {
+		return nil
+	}
+	open, sinks := r.open[a], r.config.Router.Named(a.Sinks)
+	return open.window.Each(func(changes []gateway.Change) error {
+		// If the keys cannot be placed, all are sent: one too many does no harm.
+		if inside, err := keyrange.Within(ctx, r.config.Source, a.Split, open.visible, changes); err == nil {
+			changes = inside
+		}
+		r.config.Monitor.Replayed.Add(int64(len(changes)))
+		for i := range changes {
+			changes[i].Replay = true
+			if err := sinks.Write(ctx, &changes[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+func (r *Runner) clear(ctx context.Context, effect machine.Clear) error {
+	view, err := shape.New(r.config.Pipeline.Tables, effect.Table)
+	if err != nil {
+		return err
+	}
+	truncate := &gateway.Change{Op: gateway.OpTruncate, Table: view.Table, Position: effect.Position}
+	if err := r.config.Router.Taking(effect.Table.TableName).Write(ctx, truncate); err != nil {
+		return err
+	}
+	return r.config.Router.Resolve(ctx, effect.Position)
+}
