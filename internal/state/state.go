@@ -130,13 +130,13 @@ type Update struct {
 	Handled []string
 }
 
-// Phase is how far an attempt has come.
-type Phase int
+// Status is how far an attempt has come.
+type Status int
 
-// The phases.
+// The statuses.
 const (
 	// Over means that it posted no outcome, and that no process can still hold its claim.
-	Over Phase = iota
+	Over Status = iota
 	Offered
 	Running
 	Finished
@@ -144,7 +144,7 @@ const (
 
 // Attempt is what the store knows of one attempt.
 type Attempt struct {
-	Phase Phase
+	Status Status
 	// Outcome is what Claim.Finish posted.
 	Outcome []byte
 }

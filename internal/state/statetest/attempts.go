@@ -15,14 +15,14 @@ func attemptIsClaimedOnce(t *testing.T, f fixture) {
 		_, err := function.Claim(ctx, awkward, Long)
 		WantError(t, err, state.ErrAttemptOver)
 	}
-	WantPhase(t, lease, awkward, state.Over)
+	WantStatus(t, lease, awkward, state.Over)
 	wantUnclaimable()
 	Must(t, lease.Offer(ctx, awkward))
-	WantPhase(t, lease, awkward, state.Offered)
+	WantStatus(t, lease, awkward, state.Offered)
 	claim := Claim(t, function, lease, awkward, Long)
 	Must(t, lease.Offer(ctx, awkward))
 	wantUnclaimable()
-	WantPhase(t, lease, awkward, state.Running)
+	WantStatus(t, lease, awkward, state.Running)
 
 	Must(t, claim.Stage(ctx, 0, []byte("rows")))
 	for range 2 {
@@ -31,13 +31,13 @@ func attemptIsClaimedOnce(t *testing.T, f fixture) {
 	claim.Close()
 	AwaitEnd(t, claim, state.ErrAttemptOver)
 	Must(t, lease.Revoke(ctx, awkward))
-	if got := WantPhase(t, lease, awkward, state.Finished).Outcome; string(got) != awkward {
+	if got := WantStatus(t, lease, awkward, state.Finished).Outcome; string(got) != awkward {
 		t.Fatalf("the outcome is %q", got)
 	}
 	wantUnclaimable()
 
 	Must(t, lease.Forget(ctx, awkward))
-	WantPhase(t, lease, awkward, state.Over)
+	WantStatus(t, lease, awkward, state.Over)
 	wantUnclaimable()
 	wantChunk(t, lease, awkward, 0, []byte("rows"))
 	wantBlobs(t, lease, awkward)
@@ -49,7 +49,7 @@ func claimRenews(t *testing.T, f fixture) {
 	long, short := Claim(t, store, lease, "long", 100*Long), Claim(t, store, lease, "short", Short)
 	WantToLast(t, long, Short*3/2)
 	Must(t, short.Err())
-	WantPhase(t, lease, "short", state.Running)
+	WantStatus(t, lease, "short", state.Running)
 }
 
 func revoking(t *testing.T, f fixture) {
@@ -58,7 +58,7 @@ func revoking(t *testing.T, f fixture) {
 	Must(t, lease.Offer(ctx, "offered"))
 	Must(t, lease.Revoke(ctx, "offered"))
 	Must(t, lease.Offer(ctx, "offered"))
-	WantPhase(t, lease, "offered", state.Over)
+	WantStatus(t, lease, "offered", state.Over)
 	_, err := store.Claim(ctx, "offered", Long)
 	WantError(t, err, state.ErrAttemptOver)
 
@@ -66,9 +66,9 @@ func revoking(t *testing.T, f fixture) {
 	Must(t, lease.Revoke(ctx, "running"))
 	WantError(t, claim.Stage(ctx, 0, []byte("x")), state.ErrAttemptOver)
 	AwaitEnd(t, claim, state.ErrAttemptOver)
-	WantPhase(t, lease, "running", state.Running)
+	WantStatus(t, lease, "running", state.Running)
 	Must(t, claim.Finish(ctx, []byte("stopped")))
-	WantPhase(t, lease, "running", state.Finished)
+	WantStatus(t, lease, "running", state.Finished)
 	wantBlobs(t, lease)
 }
 
@@ -87,12 +87,12 @@ func abandonedAttemptEnds(t *testing.T, f fixture) {
 		testbed.Eventually(t, id+" to be over", func() bool {
 			attempt, err := lease.Inspect(ctx, id)
 			Must(t, err)
-			return attempt.Phase == state.Over
+			return attempt.Status == state.Over
 		})
 		WantError(t, claim.Err(), state.ErrAttemptOver)
 		WantError(t, claim.Stage(ctx, 0, nil), state.ErrAttemptOver)
 		WantError(t, claim.Finish(ctx, nil), state.ErrAttemptOver)
-		WantPhase(t, lease, id, state.Over)
+		WantStatus(t, lease, id, state.Over)
 	}
 	wantBlobs(t, lease)
 }
@@ -106,6 +106,6 @@ func claimsEndBeforeNextLeader(t *testing.T, f fixture) {
 	Must(t, err)
 	WantError(t, claim.Err(), state.ErrAttemptOver)
 	WantError(t, claim.Finish(t.Context(), nil), state.ErrAttemptOver)
-	WantPhase(t, lease, "a", state.Over)
+	WantStatus(t, lease, "a", state.Over)
 	Must(t, lease.Release(t.Context()))
 }

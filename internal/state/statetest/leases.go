@@ -92,7 +92,7 @@ func deadLeaderIsSucceeded(t *testing.T, f fixture) {
 	WantError(t, old.Err(), state.ErrLeaseLost)
 	WantError(t, claim.Err(), state.ErrAttemptOver)
 	WantRecords(t, store, map[string]string{"a": "1"})
-	WantPhase(t, lease, "running", state.Over)
+	WantStatus(t, lease, "running", state.Over)
 	_, err := store.Claim(t.Context(), "offered", Long)
 	WantError(t, err, state.ErrAttemptOver)
 }

@@ -144,13 +144,13 @@ func WantRecords(t testing.TB, store state.Store, want map[string]string) {
 	}
 }
 
-// WantPhase fails the test unless the attempt is in this phase.
-func WantPhase(t testing.TB, lease state.Lease, attempt string, want state.Phase) state.Attempt {
+// WantStatus fails the test unless the attempt has this status.
+func WantStatus(t testing.TB, lease state.Lease, attempt string, want state.Status) state.Attempt {
 	t.Helper()
 	got, err := lease.Inspect(t.Context(), attempt)
 	Must(t, err)
-	if got.Phase != want {
-		t.Fatalf("attempt %s is in phase %d, want %d", attempt, got.Phase, want)
+	if got.Status != want {
+		t.Fatalf("attempt %s has status %d, want %d", attempt, got.Status, want)
 	}
 	return got
 }

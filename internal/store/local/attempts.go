@@ -13,24 +13,24 @@ import (
 
 // attempt is guarded by its lease's mu. Its claim needs no renewing: leader and claimant freeze and die together.
 type attempt struct {
-	phase   state.Phase
+	status  state.Status
 	outcome []byte
 	claim   *claim
 	// runsOut is when a running attempt that was revoked is over.
 	runsOut time.Time
 }
 
-func (a *attempt) currentPhase() state.Phase {
-	if a.phase == state.Running && !a.runsOut.IsZero() && time.Now().After(a.runsOut) {
-		a.phase = state.Over
+func (a *attempt) currentStatus() state.Status {
+	if a.status == state.Running && !a.runsOut.IsZero() && time.Now().After(a.runsOut) {
+		a.status = state.Over
 	}
-	return a.phase
+	return a.status
 }
 
 func (a *attempt) revoke(reason string) {
 	switch {
 	case a.claim == nil:
-		a.phase = state.Over
+		a.status = state.Over
 	case a.runsOut.IsZero():
 		_ = a.claim.End(reason)
 		a.runsOut = time.Now().Add(a.claim.ttl)
@@ -50,7 +50,7 @@ func (l *lease) withAttempt(ctx context.Context, id string, change func(*attempt
 func (l *lease) Offer(ctx context.Context, id string) error {
 	return l.withAttempt(ctx, id, func(a *attempt) {
 		if a == nil {
-			l.attempts[id] = &attempt{phase: state.Offered}
+			l.attempts[id] = &attempt{status: state.Offered}
 		}
 	})
 }
@@ -58,7 +58,7 @@ func (l *lease) Offer(ctx context.Context, id string) error {
 func (l *lease) Inspect(ctx context.Context, id string) (found state.Attempt, err error) {
 	err = l.withAttempt(ctx, id, func(a *attempt) {
 		if a != nil {
-			found = state.Attempt{Phase: a.currentPhase(), Outcome: bytes.Clone(a.outcome)}
+			found = state.Attempt{Status: a.currentStatus(), Outcome: bytes.Clone(a.outcome)}
 		}
 	})
 	return found, err
@@ -85,10 +85,10 @@ func (l *lease) claim(id string, ttl time.Duration) (state.Claim, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	a := l.attempts[id]
-	if a == nil || a.phase != state.Offered || l.Err() != nil {
+	if a == nil || a.status != state.Offered || l.Err() != nil {
 		return nil, fmt.Errorf("%w: it is not on offer", state.ErrAttemptOver)
 	}
-	a.phase = state.Running
+	a.status = state.Running
 	a.claim = &claim{Tenure: tenure.New(state.ErrAttemptOver), lease: l, id: id, attempt: a, ttl: ttl}
 	return a.claim, nil
 }
@@ -119,11 +119,11 @@ func (c *claim) Finish(ctx context.Context, outcome []byte) error {
 	c.lease.mu.Lock()
 	defer c.lease.mu.Unlock()
 	a := c.attempt
-	if c.lease.Err() != nil || c.lease.attempts[c.id] != a || a.currentPhase() == state.Over {
+	if c.lease.Err() != nil || c.lease.attempts[c.id] != a || a.currentStatus() == state.Over {
 		return c.End("its claim ran out")
 	}
-	if a.phase == state.Running {
-		a.phase, a.outcome = state.Finished, bytes.Clone(outcome)
+	if a.status == state.Running {
+		a.status, a.outcome = state.Finished, bytes.Clone(outcome)
 	}
 	return nil
 }
@@ -132,7 +132,7 @@ func (c *claim) Close() {
 	c.lease.mu.Lock()
 	defer c.lease.mu.Unlock()
 	_ = c.End("its claim was closed")
-	if c.attempt.phase == state.Running {
-		c.attempt.phase = state.Over
+	if c.attempt.status == state.Running {
+		c.attempt.status = state.Over
 	}
 }

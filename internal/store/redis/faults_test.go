@@ -137,7 +137,7 @@ func TestFailoverThatLosesWritesLosesTheLease(t *testing.T) {
 		"staged rows": func(t *testing.T, _ failover, lease state.Lease, claim state.Claim) <-chan error {
 			must(t, claim.Stage(t.Context(), 0, []byte("rows")))
 			must(t, claim.Finish(t.Context(), nil))
-			statetest.WantPhase(t, lease, "attempt", state.Finished)
+			statetest.WantStatus(t, lease, "attempt", state.Finished)
 			return nil
 		},
 	} {
@@ -210,7 +210,7 @@ func TestFullRedisRefusesOnlyChunks(t *testing.T) {
 	wantFinding(t, store, gateway.Warning, "Redis is full")
 	statetest.WantToLast(t, claim, statetest.Short*3/2)
 	must(t, claim.Finish(ctx, nil))
-	statetest.WantPhase(t, lease, "attempt", state.Finished)
+	statetest.WantStatus(t, lease, "attempt", state.Finished)
 	must(t, errors.Join(lease.Save(ctx, put("a", "1")), store.Request(ctx, state.Request{ID: "r"}),
 		lease.Revoke(ctx, "attempt"), lease.Forget(ctx, "attempt"), lease.DropBlob(ctx, "blob"), lease.Release(ctx)))
 	must(t, statetest.Lead(t, store, short).Erase(ctx))

@@ -78,13 +78,13 @@ func (l *lease) Inspect(ctx context.Context, attempt string) (state.Attempt, err
 	r, err := l.do(ctx, l.fenced(inspectScript, attempt))
 	switch r.text(1) {
 	case "offered":
-		return state.Attempt{Phase: state.Offered}, nil
+		return state.Attempt{Status: state.Offered}, nil
 	case "running":
-		return state.Attempt{Phase: state.Running}, nil
+		return state.Attempt{Status: state.Running}, nil
 	case "finished":
-		return state.Attempt{Phase: state.Finished, Outcome: []byte(r.text(2))}, nil
+		return state.Attempt{Status: state.Finished, Outcome: []byte(r.text(2))}, nil
 	}
-	return state.Attempt{Phase: state.Over}, err
+	return state.Attempt{Status: state.Over}, err
 }
 
 func (l *lease) Revoke(ctx context.Context, attempt string) error {

@@ -107,20 +107,20 @@ func TestLostAnswersAndLateCopiesDoNoHarm(t *testing.T) {
 	claim := statetest.Claim(t, store, lease, "attempt", statetest.Long)
 	must(t, claim.Stage(ctx, 0, []byte("rows")))
 	must(t, claim.Finish(ctx, nil))
-	statetest.WantPhase(t, lease, "attempt", state.Finished)
+	statetest.WantStatus(t, lease, "attempt", state.Finished)
 	must(t, lease.Forget(ctx, "attempt"))
 	must(t, lease.DropBlob(ctx, "attempt"))
 
 	proxy.replay(t)
 	statetest.WantRecords(t, store, map[string]string{"a": "2"})
-	statetest.WantPhase(t, lease, "attempt", state.Over)
+	statetest.WantStatus(t, lease, "attempt", state.Over)
 	blobs, err := lease.Blobs(ctx)
 	must(t, err)
 	if requests := statetest.Read(t, store).Requests; len(requests)+len(blobs) > 0 {
 		t.Fatalf("requests %q and blobs %q came back", requests, blobs)
 	}
 	must(t, lease.Offer(ctx, "next"))
-	statetest.WantPhase(t, lease, "next", state.Offered)
+	statetest.WantStatus(t, lease, "next", state.Offered)
 
 	must(t, lease.Erase(ctx))
 	must(t, lease.Release(ctx))

@@ -30,16 +30,16 @@ local live = m.lease ~= nil and number('expires') > now
 local function evenIfFull() redis.call('HDEL', meta, '') end
 
 local function parseAttempt(value)
-  local phase, token, ends, rest = string.match(value or '', '^(%a+) (%S+) (%d+) ()')
-  if not phase then return {phase = 'unknown', ends = 0} end
-  return {phase = phase, token = token, ends = tonumber(ends), outcome = string.sub(value, rest)}
+  local status, token, ends, rest = string.match(value or '', '^(%a+) (%S+) (%d+) ()')
+  if not status then return {status = 'unknown', ends = 0} end
+  return {status = status, token = token, ends = tonumber(ends), outcome = string.sub(value, rest)}
 end
 local function getAttempt(id) return parseAttempt(redis.call('HGET', attempts, id)) end
-local function setAttempt(id, phase, token, ends, outcome)
+local function setAttempt(id, status, token, ends, outcome)
   evenIfFull()
-  redis.call('HSET', attempts, id, string.format('%s %s %.0f ', phase, token, ends) .. (outcome or ''))
+  redis.call('HSET', attempts, id, string.format('%s %s %.0f ', status, token, ends) .. (outcome or ''))
 end
-local function held(a) return (a.phase == 'running' or a.phase == 'revoked') and a.ends > now end
+local function held(a) return (a.status == 'running' or a.status == 'revoked') and a.ends > now end
 
 -- endAttempts returns when the last claim runs out.
 local function endAttempts()
@@ -189,15 +189,15 @@ var requestsScript = leaderScript(`return {'ok', 0, redis.call('HGETALL', reques
 // An offer that was sent before a Revoke or Forget may be a late copy, which must not revive its attempt.
 var offerScript = leaderScript(`
 if tonumber(ARGV[3]) < number('retracted') then return {'overtaken', number('retracted')} end
-if getAttempt(ARGV[4]).phase == 'unknown' then setAttempt(ARGV[4], 'offered', '-', 0) end
+if getAttempt(ARGV[4]).status == 'unknown' then setAttempt(ARGV[4], 'offered', '-', 0) end
 return {'ok', revise()}`)
 
 // Seeing an outcome is a write. Replication keeps order, so a Redis that still has this revision
 // has the attempt's chunks too.
 var inspectScript = leaderScript(`
 local a = getAttempt(ARGV[4])
-if a.phase == 'finished' then return {'ok', revise(), 'finished', a.outcome} end
-return {'ok', 0, held(a) and 'running' or a.phase == 'offered' and 'offered' or 'over'}`)
+if a.status == 'finished' then return {'ok', revise(), 'finished', a.outcome} end
+return {'ok', 0, held(a) and 'running' or a.status == 'offered' and 'offered' or 'over'}`)
 
 const retract = `
 local revision = revise()
@@ -206,7 +206,7 @@ return {'ok', revision}`
 
 var revokeScript = leaderScript(`
 local a = getAttempt(ARGV[4])
-if a.phase == 'offered' or a.phase == 'running' then setAttempt(ARGV[4], 'revoked', a.token, a.ends) end` + retract)
+if a.status == 'offered' or a.status == 'running' then setAttempt(ARGV[4], 'revoked', a.token, a.ends) end` + retract)
 
 var forgetScript = leaderScript(`redis.call('HDEL', attempts, ARGV[4])` + retract)
 
@@ -243,26 +243,26 @@ return {'ok', m.lease and 1 or 0}`)
 const claimant = `
 local id, token = ARGV[2], ARGV[3]
 local a = getAttempt(id)
-if a.phase == 'unknown' then return {'lost', 'its leader does not know it'} end
-if a.token == token and a.phase ~= 'finished' and a.ends <= now then return {'lost', 'its claim ran out'} end
+if a.status == 'unknown' then return {'lost', 'its leader does not know it'} end
+if a.token == token and a.status ~= 'finished' and a.ends <= now then return {'lost', 'its claim ran out'} end
 if not live then return {'lost', 'its leader is gone'} end
 `
 
 // claimScript takes a claim or renews it, and answers with a grant.
 var claimScript = script(claimant + `
 local ttl, first = tonumber(ARGV[4]), ARGV[5] == '1'
-if a.phase == 'revoked' then return {'lost', 'it was revoked'} end
-if a.token ~= token and not (first and a.phase == 'offered') then return {'lost', 'this invocation does not hold it'} end
+if a.status == 'revoked' then return {'lost', 'it was revoked'} end
+if a.token ~= token and not (first and a.status == 'offered') then return {'lost', 'this invocation does not hold it'} end
 local ends = math.min(math.max(now + ttl, a.ends), number('expires'))
-setAttempt(id, a.phase == 'finished' and 'finished' or 'running', token, ends, a.outcome)
+setAttempt(id, a.status == 'finished' and 'finished' or 'running', token, ends, a.outcome)
 return {'ok', 0, a.ends, ends, ends - now, math.min(ttl, number('ttl')), 0}`)
 
 var stageScript = script(claimant + `
-if a.token ~= token or a.phase ~= 'running' then return {'lost', 'it is ' .. a.phase} end
+if a.token ~= token or a.status ~= 'running' then return {'lost', 'it is ' .. a.status} end
 putChunk(id, ARGV[4], ARGV[5])
 return {'ok'}`)
 
 var finishScript = script(claimant + `
 if a.token ~= token then return {'lost', 'this invocation does not hold it'} end
-if a.phase ~= 'finished' then setAttempt(id, 'finished', token, a.ends, ARGV[4]) end
+if a.status ~= 'finished' then setAttempt(id, 'finished', token, a.ends, ARGV[4]) end
 return {'ok'}`)

@@ -82,7 +82,7 @@ func (s *Supervisor) awaitOutcome(ctx, abort context.Context, order *attempt.Ord
 			return attempt.Outcome{}, errors.Join(err, ctx.Err())
 		}
 		overdue := false
-		switch found.Phase {
+		switch found.Status {
 		case state.Finished:
 			// One more poll lets the invocation return, so that the next is not throttled for it.
 			if invoked == nil || finished {

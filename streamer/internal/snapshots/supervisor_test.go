@@ -26,7 +26,7 @@ func (l *oneAttempt) Offer(context.Context, string) error { return nil }
 func (l *oneAttempt) Inspect(context.Context, string) (state.Attempt, error) { return l.attempt, nil }
 
 func (l *oneAttempt) Revoke(context.Context, string) error {
-	l.attempt = state.Attempt{Phase: state.Over}
+	l.attempt = state.Attempt{Status: state.Over}
 	return nil
 }
 
@@ -47,19 +47,19 @@ func TestTheStateSaysHowAnAttemptWent(t *testing.T) {
 		atLeast time.Duration
 	}{
 		"it finished, and the reply was lost": {
-			stored: state.Attempt{Phase: state.Finished, Outcome: []byte(`{"result": "succeeded", "rows": 4}`)}, invokeErr: errors.New("reset"),
+			stored: state.Attempt{Status: state.Finished, Outcome: []byte(`{"result": "succeeded", "rows": 4}`)}, invokeErr: errors.New("reset"),
 			want: attempt.Outcome{Result: attempt.Succeeded, Rows: 4},
 		},
 		"it was throttled": {
-			stored: state.Attempt{Phase: state.Offered}, invokeErr: attempt.ErrThrottled,
+			stored: state.Attempt{Status: state.Offered}, invokeErr: attempt.ErrThrottled,
 			want: attempt.Outcome{Result: attempt.Postponed, Error: attempt.ErrThrottled.Error(), Settled: true},
 		},
 		"it runs past its deadline": {
-			stored: state.Attempt{Phase: state.Running},
+			stored: state.Attempt{Status: state.Running},
 			want:   attempt.Outcome{Result: attempt.Failed, Error: silent}, atLeast: time.Minute + overtime + claimTime,
 		},
 		"it is aborted": {
-			stored: state.Attempt{Phase: state.Running}, aborted: true,
+			stored: state.Attempt{Status: state.Running}, aborted: true,
 			want: attempt.Outcome{Result: attempt.Failed, Error: silent}, atLeast: claimTime,
 		},
 	} {
