@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"reflect"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -45,7 +44,7 @@ func upgrade(t *testing.T, old string, kind testbed.Kind, semantics, store strin
 	finished := rig.NewWorkload(t, db, "finished", rig.IntegerKey, 50)
 	busy := rig.NewWorkload(t, db, "busy", rig.CompositeKey, rows)
 	config := rig.Config{
-		Semantics: semantics, Tables: []string{finished.Table}, Snapshot: fmt.Sprintf("split_rows = %d", rows/20),
+		Semantics: semantics, Tables: []string{finished.Table}, Snapshot: fmt.Sprintf("split_rows = %d\nconcurrency = 2\n", rows/20),
 		Sinks: []rig.Sink{{Type: "kinesis"}, {Type: "sqs"}},
 	}
 	if store == "redis" {
@@ -70,6 +69,9 @@ func upgrade(t *testing.T, old string, kind testbed.Kind, semantics, store strin
 		t.Fatal("the release did not catch up")
 	}
 	p.Tables = append(p.Tables, busy.Table)
+	// Two stops keep both readers busy. Without the second, exactly_once would cut every split while the sinks wait.
+	const splitsDone = 8
+	passFirstStop, passSecondStop := stopAt(t, p, busy, splitsDone), stopAt(t, p, busy, 14)
 	p.Write()
 	gate := holdRows(p.Cloud)
 	streamer := startOld("run")
@@ -80,19 +82,24 @@ func upgrade(t *testing.T, old string, kind testbed.Kind, semantics, store strin
 		testbed.Eventually(t, "more commits", func() bool { return busy.Commits.Load() >= target })
 	}
 	awaitCommits(30)
-	gate.allow(rows) // half of what two sinks need
-	await(t, streamer, "finished splits, and a later one held", func() bool {
-		return gate.shut() && gate.held.Load() > 0 && rowsDone(oldStatus(), busy) >= rows/5
+	gate.open()
+	await(t, streamer, "the splits before the stop", func() bool {
+		_, splits := progress(oldStatus(), busy)
+		return splits == splitsDone
 	})
+	gate.shut()
+	passFirstStop()
+	await(t, streamer, "the rows of a later split", func() bool { return gate.held.Load() > 0 })
 	awaitCommits(30)
 	streamer.Kill()
-	gate.allow(1 << 30)
+	passSecondStop()
+	gate.open()
 	testbed.Eventually(t, "the dead streamer's requests to end", func() bool { return gate.held.Load() == 0 })
 	p.Cloud.WaitForLateRequests()
 	awaitCommits(30)
 
 	before, sentBefore := oldStatus(), p.Events("kinesis")
-	if rowsDone(before, busy) >= rows*9/10 || len(before.Snapshots) != 2 {
+	if _, splits := progress(before, busy); splits != splitsDone || len(before.Snapshots) != 2 {
 		t.Fatalf("the release did not die in mid-snapshot: %+v", before)
 	}
 	opened := p.Status()
@@ -100,11 +107,11 @@ func upgrade(t *testing.T, old string, kind testbed.Kind, semantics, store strin
 		t.Errorf("this build reads the state as\n%+v\nand the release as\n%+v", opened, before)
 	}
 
-	gate.allow(0)
+	gate.shut()
 	streamer = p.Start("run")
 	await(t, streamer, "this build's first rows", func() bool { return gate.held.Load() > 0 })
 	awaitCommits(30)
-	gate.allow(1 << 30)
+	gate.open()
 	awaitCommits(30)
 	stopWriting()
 	await(t, streamer, "the snapshot to end", func() bool { return snapshotsAre(p, "done") })
@@ -133,19 +140,37 @@ func upgrade(t *testing.T, old string, kind testbed.Kind, semantics, store strin
 		}
 	}
 	for _, w := range []*rig.Workload{finished, busy} {
-		if kept, done := rowsNotReadAgain(sentBefore, p.Events("kinesis"), w), rowsDone(before, w); kept < done {
+		done, _ := progress(before, w)
+		if kept := rowsNotReadAgain(sentBefore, p.Events("kinesis"), w); kept < done {
 			t.Errorf("the release had finished %d rows of table %s, and only %d were not read again", done, w.Table, kept)
 		}
 	}
 }
 
-func rowsDone(status rig.Status, w *rig.Workload) int {
+// stopAt adds hooks that make two splits, from first on, wait for a lock until pass is called.
+func stopAt(t *testing.T, p *rig.Pipeline, w *rig.Workload, first int) (pass func()) {
+	lock := fmt.Sprintf("select pg_advisory_lock(%d)", first)
+	unlock := fmt.Sprintf("select pg_advisory_unlock(%d)", first)
+	if p.DB.Kind != testbed.Postgres {
+		lock = fmt.Sprintf("do get_lock('%s_%d', 600)", p.DB.Name, first)
+		unlock = fmt.Sprintf("do release_lock('%s_%d')", p.DB.Name, first)
+	}
+	for split := first; split < first+2; split++ {
+		p.Snapshot += fmt.Sprintf("hook \"pre_low_watermark\" {\ntable = %q\nsplit = %d\nsql = %q\n}\n", p.DB.Table(w.Table), split, lock+"; "+unlock)
+	}
+	holder := must(p.DB.DB.Conn(t.Context()))
+	t.Cleanup(func() { _ = holder.Close() })
+	must(holder.ExecContext(t.Context(), lock))
+	return func() { must(holder.ExecContext(t.Context(), unlock)) }
+}
+
+func progress(status rig.Status, w *rig.Workload) (rows, splits int) {
 	for _, snapshot := range status.Snapshots {
 		if strings.HasSuffix(snapshot.Table, "."+w.Table) {
-			return snapshot.Rows
+			return snapshot.Rows, snapshot.Splits
 		}
 	}
-	return 0
+	return 0, 0
 }
 
 func startTimes(status rig.Status) map[string]bool {
@@ -175,29 +200,23 @@ func rowsNotReadAgain(early, all []rig.Event, w *rig.Workload) int {
 // rowGate holds back requests with snapshot rows, so that the kill comes while a split is certainly open.
 type rowGate struct {
 	held atomic.Int64
-
-	mutex sync.Mutex
-	// allowed is how many more rows may pass, and raised is closed when it is next set.
-	allowed int
-	raised  chan struct{}
+	// opened is closed while rows may pass.
+	opened atomic.Pointer[chan struct{}]
 }
 
+// holdRows returns a gate that is shut.
 func holdRows(cloud *fakeaws.Server) *rowGate {
-	gate := &rowGate{raised: make(chan struct{})}
+	gate := &rowGate{}
+	gate.shut()
 	cloud.OnRequest(func(r *fakeaws.Request) {
-		rows := 0
 		for _, entry := range r.Entries {
-			rows += bytes.Count(entry.Body, []byte(`"op":"r"`))
-		}
-		if rows == 0 {
-			return
-		}
-		gate.held.Add(1)
-		defer gate.held.Add(-1)
-		for wait := gate.take(rows); wait != nil; wait = gate.take(rows) {
-			select {
-			case <-wait:
-			case <-r.Context.Done():
+			if bytes.Contains(entry.Body, []byte(`"op":"r"`)) {
+				gate.held.Add(1)
+				defer gate.held.Add(-1)
+				select {
+				case <-*gate.opened.Load():
+				case <-r.Context.Done():
+				}
 				return
 			}
 		}
@@ -205,22 +224,6 @@ func holdRows(cloud *fakeaws.Server) *rowGate {
 	return gate
 }
 
-// take returns nil if the rows may pass, and otherwise what to wait for.
-func (g *rowGate) take(rows int) <-chan struct{} {
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
-	if g.allowed <= 0 {
-		return g.raised
-	}
-	g.allowed -= rows
-	return nil
-}
+func (g *rowGate) shut() { g.opened.Store(new(make(chan struct{}))) }
 
-func (g *rowGate) shut() bool { return g.take(0) != nil }
-
-func (g *rowGate) allow(rows int) {
-	g.mutex.Lock()
-	defer g.mutex.Unlock()
-	close(g.raised)
-	g.allowed, g.raised = rows, make(chan struct{})
-}
+func (g *rowGate) open() { close(*g.opened.Load()) }
