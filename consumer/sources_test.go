@@ -22,7 +22,7 @@ import (
 
 	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/format/wire"
+	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/test/fakeaws"
 	"github.com/sluice/sluice/test/testbed"
 )
@@ -38,7 +38,7 @@ func put(t *testing.T, client *kinesis.Client, steps ...string) {
 	for _, step := range steps {
 		must(client.PutRecords(t.Context(), &kinesis.PutRecordsInput{StreamName: aws.String("changes"), Records: []kinesistypes.PutRecordsRequestEntry{{
 			Data: []byte(line(step)), PartitionKey: aws.String(step[:1]),
-			ExplicitHashKey: aws.String(wire.HashKey(int(step[0]-'0'), 2).String()),
+			ExplicitHashKey: aws.String(convention.HashKey(int(step[0]-'0'), 2).String()),
 		}}}))
 	}
 }
@@ -61,7 +61,7 @@ func TestKinesisReadsParentsFirst(t *testing.T) {
 	put(t, client, "0 u 1.1 key=a", "0 ddl 3.1", "1 u 2.1 key=b")
 	resuming.want(t, consumer.Kinesis(*name), "u1.1 u2.1")
 	must(client.SplitShard(t.Context(), &kinesis.SplitShardInput{
-		StreamName: name, ShardToSplit: aws.String("shardId-000000000000"), NewStartingHashKey: aws.String(wire.HashKey(0, 1).String()),
+		StreamName: name, ShardToSplit: aws.String("shardId-000000000000"), NewStartingHashKey: aws.String(convention.HashKey(0, 1).String()),
 	}))
 	active()
 	put(t, client, "0 u 4.1 key=a")
@@ -209,7 +209,7 @@ func TestTrigger(t *testing.T) {
 		{EventSource: "aws:kinesis", Kinesis: events.KinesisRecord{Data: []byte(line("1 ddl 2.1"))}},
 	}}))
 	pointing := func(url string) []byte {
-		return must(json.Marshal(events.SQSEvent{Records: []events.SQSMessage{{EventSource: "aws:sqs", Body: string(wire.Pointer{URL: url}.Append(nil))}}}))
+		return must(json.Marshal(events.SQSEvent{Records: []events.SQSMessage{{EventSource: "aws:sqs", Body: string(convention.Pointer{URL: url}.Append(nil))}}}))
 	}
 	for i, c := range []struct {
 		payload []byte

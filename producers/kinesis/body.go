@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/internal/format/jsontext"
-	"github.com/sluice/sluice/internal/format/wire"
 	"github.com/sluice/sluice/producers/internal/queue"
 )
 
@@ -28,7 +28,7 @@ func (s *stream) newPutRecords(lanes int) *putRecords {
 	}
 	p := &putRecords{head: append(jsontext.AppendQuoted([]byte(`{"`+member+`":`), s.label), `,"Records":[`...)}
 	for lane := range lanes {
-		p.lanes = append(p.lanes, []byte(`{"PartitionKey":"`+strconv.Itoa(lane)+`","ExplicitHashKey":"`+wire.HashKey(lane, lanes).String()+`","Data":"`))
+		p.lanes = append(p.lanes, []byte(`{"PartitionKey":"`+strconv.Itoa(lane)+`","ExplicitHashKey":"`+convention.HashKey(lane, lanes).String()+`","Data":"`))
 	}
 	return p
 }

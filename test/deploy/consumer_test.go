@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/sluice/sluice/internal/format/wire"
+	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/test/testbed"
 )
 
@@ -33,7 +33,7 @@ func newReplica(read func() [][]byte) *replica {
 
 func (r *replica) consume(t *testing.T, a *account) {
 	for _, message := range r.read() {
-		if pointer, is, _ := wire.ParsePointer(message); is {
+		if pointer, is, _ := convention.ParsePointer(message); is {
 			message, _ = a.object(t, pointer.URL)
 		}
 		e := decode[event](t, message)

@@ -22,9 +22,9 @@ import (
 	"github.com/sluice/sluice/internal/format/avro/registries"
 	"github.com/sluice/sluice/internal/format/canal"
 	"github.com/sluice/sluice/internal/format/canaljson"
+	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/internal/format/jsonformat"
 	"github.com/sluice/sluice/internal/format/openprotocol"
-	"github.com/sluice/sluice/internal/format/wire"
 	"github.com/sluice/sluice/internal/transport/awscall"
 )
 
@@ -100,7 +100,7 @@ func (d *Decoder) Decode(ctx context.Context, m *source.Message) ([]*Event, erro
 
 func (d *Decoder) decode(ctx context.Context, m *source.Message) (events []*Event, err error) {
 	body := m.Body
-	pointer, isPointer, err := wire.ParsePointer(body)
+	pointer, isPointer, err := convention.ParsePointer(body)
 	switch {
 	case err != nil || len(body) == 0:
 		return nil, err
@@ -129,7 +129,7 @@ func (d *Decoder) decode(ctx context.Context, m *source.Message) (events []*Even
 	return events, nil
 }
 
-func (d *Decoder) fetch(ctx context.Context, pointer wire.Pointer) (body []byte, err error) {
+func (d *Decoder) fetch(ctx context.Context, pointer convention.Pointer) (body []byte, err error) {
 	if d.bucket == nil {
 		config, err := d.settings.AWS(ctx)
 		if err != nil {
@@ -151,7 +151,7 @@ func (d *Decoder) fetch(ctx context.Context, pointer wire.Pointer) (body []byte,
 		}
 		return &gateway.Problem{Err: fmt.Errorf("overflow object %s: %w", pointer.URL, err), Fix: awscall.CommonFix(awscall.Code(err), fix)}
 	}
-	bucket, key, _ := wire.SplitURL(pointer.URL)
+	bucket, key, _ := convention.SplitURL(pointer.URL)
 	err = source.Call(ctx, d.settings.Log, d.caller, "read "+pointer.URL, min(max(pointer.Size, 0), 1<<31-1), explain, func(ctx context.Context) error {
 		object, err := d.bucket.GetObject(ctx, &s3.GetObjectInput{Bucket: &bucket, Key: &key})
 		if err != nil {

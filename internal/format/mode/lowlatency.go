@@ -5,7 +5,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
-	"github.com/sluice/sluice/internal/format/wire"
+	"github.com/sluice/sluice/internal/format/convention"
 )
 
 // lowLatency orders each key, and sends no control events.
@@ -22,7 +22,7 @@ func (l *lowLatency) Append(ctx context.Context, change *gateway.Change) error {
 		return l.emit(ctx, change, format.Route{Lane: lane}, uint64(lane))
 	}
 	key := l.hasher.Hash(change.Table, change.KeyRow())
-	lane := wire.Lane(key, l.Lanes)
+	lane := convention.Lane(key, l.Lanes)
 	if l.PartitionBy == gateway.ByTable {
 		lane = l.lane(change)
 	}

@@ -1,6 +1,6 @@
 // Package mode holds the encoder of each sink mode. An encoder chooses lanes,
 // adds control events, has a codec spell them, and tells its Output when to write
-// and when to wait. Package wire describes the result.
+// and when to wait. Package convention describes the result.
 //
 // An encoder starts no goroutine, reads no clock and knows no transport. After
 // an error it must not be used again.
@@ -11,7 +11,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
-	"github.com/sluice/sluice/internal/format/wire"
+	"github.com/sluice/sluice/internal/format/convention"
 )
 
 // Encoder turns changes into pieces.
@@ -90,7 +90,7 @@ type base struct {
 	output       Output
 	loneBarriers bool
 
-	hasher    wire.Hasher
+	hasher    convention.Hasher
 	buffer    []byte
 	piece     Piece
 	unwritten int
@@ -101,9 +101,9 @@ func (b *base) lane(change *gateway.Change) int {
 	case b.Lanes == 1:
 		return 0
 	case b.PartitionBy == gateway.ByTable:
-		return wire.Lane(b.hasher.Hash(change.Table, nil), b.Lanes)
+		return convention.Lane(b.hasher.Hash(change.Table, nil), b.Lanes)
 	}
-	return wire.Lane(b.hasher.Hash(change.Table, change.KeyRow()), b.Lanes)
+	return convention.Lane(b.hasher.Hash(change.Table, change.KeyRow()), b.Lanes)
 }
 
 // emit encodes one change as a piece.

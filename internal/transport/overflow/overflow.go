@@ -13,7 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/format/wire"
+	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/internal/transport"
 	"github.com/sluice/sluice/internal/transport/awscall"
 )
@@ -27,7 +27,7 @@ type Bucket struct {
 
 // New returns the Bucket at s3://bucket/prefix. It makes no call.
 func New(config aws.Config, url string) (*Bucket, error) {
-	name, prefix, ok := wire.SplitURL(url)
+	name, prefix, ok := convention.SplitURL(url)
 	if !ok {
 		return nil, &gateway.Problem{Err: fmt.Errorf("overflow %q is not an S3 URL", url), Fix: `write overflow = "s3://bucket/prefix"`}
 	}

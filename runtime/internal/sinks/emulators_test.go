@@ -14,7 +14,7 @@ import (
 	sqstypes "github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/format/wire"
+	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/runtime/internal/sinks"
 	"github.com/sluice/sluice/test/testbed"
 )
@@ -97,9 +97,9 @@ func TestMoto(t *testing.T) {
 	if len(out.Messages) != 2 || !strings.Contains(*out.Messages[1].Body, `"small"`) || out.Messages[1].Attributes["MessageGroupId"] != "0" {
 		t.Fatalf("got %+v", out.Messages)
 	}
-	pointer, _, err := wire.ParsePointer([]byte(*out.Messages[0].Body))
+	pointer, _, err := convention.ParsePointer([]byte(*out.Messages[0].Body))
 	r.must(err)
-	bucket, key, _ := wire.SplitURL(pointer.URL)
+	bucket, key, _ := convention.SplitURL(pointer.URL)
 	object, err := buckets.GetObject(ctx, &s3.GetObjectInput{Bucket: &bucket, Key: &key})
 	r.must(err)
 	defer func() { _ = object.Body.Close() }()

@@ -12,8 +12,8 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/internal/format/mode"
-	"github.com/sluice/sluice/internal/format/wire"
 	"github.com/sluice/sluice/internal/transport"
 	"github.com/sluice/sluice/producers"
 )
@@ -30,7 +30,7 @@ type output struct {
 	// idSuffix is set where events have deduplication ids that any process would repeat.
 	idSuffix string
 	id       []byte
-	hasher   wire.Hasher
+	hasher   convention.Hasher
 }
 
 // idSuffix keeps apart the ids of sinks that share a queue.
@@ -79,14 +79,14 @@ func (o *output) WriteAndWait(ctx context.Context) error {
 }
 
 // overflow stores a piece that no message can hold in S3.
-func (o *output) overflow(ctx context.Context, piece *mode.Piece) (wire.Pointer, error) {
+func (o *output) overflow(ctx context.Context, piece *mode.Piece) (convention.Pointer, error) {
 	target, change := o.sink.target, piece.Change
 	if target.overflow == nil || change == nil {
-		return wire.Pointer{}, tooLarge(piece, o.maxBody)
+		return convention.Pointer{}, tooLarge(piece, o.maxBody)
 	}
 	// What came before need not wait for the upload.
 	if err := o.producer.Flush(); err != nil {
-		return wire.Pointer{}, err
+		return convention.Pointer{}, err
 	}
 	body := piece.Body
 	if o.framing.Frame != nil {
@@ -96,7 +96,7 @@ func (o *output) overflow(ctx context.Context, piece *mode.Piece) (wire.Pointer,
 	if change.Replay {
 		name += "-replay"
 	}
-	pointer := wire.Pointer{Lane: piece.Lane, ID: string(change.AppendID(nil)), URL: target.overflow.URL(name), Size: len(body)}
+	pointer := convention.Pointer{Lane: piece.Lane, ID: string(change.AppendID(nil)), URL: target.overflow.URL(name), Size: len(body)}
 	return pointer, o.upload(ctx, name, body)
 }
 

@@ -23,9 +23,9 @@ import (
 	"github.com/sluice/sluice/internal/format/avro/registries"
 	"github.com/sluice/sluice/internal/format/canal"
 	"github.com/sluice/sluice/internal/format/canaljson"
+	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/internal/format/jsonformat"
 	"github.com/sluice/sluice/internal/format/openprotocol"
-	"github.com/sluice/sluice/internal/format/wire"
 	"github.com/sluice/sluice/runtime/internal/sinks"
 	"github.com/sluice/sluice/test/fakeaws"
 	"github.com/sluice/sluice/test/testbed"
@@ -172,9 +172,9 @@ func (r *rig) messages() (messages [][]format.Event) {
 		gateway.OpenProtocol: openprotocol.NewDecoder(), gateway.Avro: avro.NewDecoder(avro.NewFolder(registries.Folder(r.pipeline, *r.config))),
 	}[r.config.Format]
 	for i, body := range bodies {
-		pointer, isPointer, err := wire.ParsePointer(body)
+		pointer, isPointer, err := convention.ParsePointer(body)
 		if isPointer {
-			bucket, key, _ := wire.SplitURL(pointer.URL)
+			bucket, key, _ := convention.SplitURL(pointer.URL)
 			body = r.cloud.Objects(bucket)[key]
 		} else if r.config.Type != "kinesis" && r.config.Format != gateway.JSON && r.config.Format != gateway.CanalJSON {
 			body, err = base64.StdEncoding.DecodeString(string(body))

@@ -3,7 +3,7 @@
 // flow of changes into it.
 //
 // A Sink drops nothing: what it takes is stored, or it fails, and no Seal from
-// then on reports success. Package wire describes what it sends.
+// then on reports success. Package convention describes what it sends.
 package sinks
 
 import (

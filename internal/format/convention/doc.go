@@ -1,4 +1,4 @@
-// Package wire is what writers and readers of a sink agree on, whatever the
+// Package convention is what writers and readers of a sink agree on, whatever the
 // format: how lanes are chosen and named, and the overflow pointer. This
 // comment is the protocol. Nothing in it may change while streams hold data.
 //
@@ -65,4 +65,4 @@
 // follow it. In a transaction that is both that and too large for memory, a
 // lane's last row event may lack Count, but the transaction's last always has
 // it. A transaction of barriers alone has no id, begin or end.
-package wire
+package convention

@@ -1,4 +1,4 @@
-package wire
+package convention
 
 import (
 	"math/big"
