@@ -180,30 +180,30 @@ func (d *destination) Close() error {
 }
 
 // write appends lines, and returns how many bytes of whole lines are now in the file.
-func (d *destination) write(guard func() error, lines []byte) (int, transport.Result) {
+func (d *destination) write(guard func() error, lines []byte) (int, transport.Delivery) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if d.broken != nil {
-		return 0, transport.Result{Outcome: transport.Fatal, Err: d.broken}
+		return 0, transport.Delivery{Status: transport.Fatal, Err: d.broken}
 	}
 	if err := guard(); err != nil {
-		return 0, transport.Result{Outcome: transport.Fatal, Err: err}
+		return 0, transport.Delivery{Status: transport.Fatal, Err: err}
 	}
 	d.dirty = true
 	n, err := d.writer.Write(lines)
 	if err == nil {
-		return n, transport.Result{Outcome: transport.Stored}
+		return n, transport.Delivery{Status: transport.Stored}
 	}
 	whole := bytes.LastIndexByte(lines[:n], '\n') + 1
 	if whole < n {
 		if cutErr := d.cut(n - whole); cutErr != nil {
-			return whole, transport.Result{Outcome: transport.Fatal, Err: d.giveUp(errors.Join(err, cutErr))}
+			return whole, transport.Delivery{Status: transport.Fatal, Err: d.giveUp(errors.Join(err, cutErr))}
 		}
 	}
 	if !durable.DiskFull(err) {
-		return whole, transport.Result{Outcome: transport.Fatal, Err: d.giveUp(err)}
+		return whole, transport.Delivery{Status: transport.Fatal, Err: d.giveUp(err)}
 	}
-	return whole, transport.Result{Outcome: transport.Refused, Err: err}
+	return whole, transport.Delivery{Status: transport.Refused, Err: err}
 }
 
 func (d *destination) cut(torn int) error {

@@ -146,7 +146,7 @@ func TestLinesInARemovedFileAreNotAcknowledged(t *testing.T) {
 	}
 	err := store(t, p, "b\n")
 	if _, needsPerson := errors.AsType[*gateway.Problem](err); err == nil || needsPerson {
-		t.Errorf("got %v, want an error that a restart mends", err)
+		t.Errorf("got %v, want an error that a restart fixes", err)
 	}
 }
 

@@ -20,7 +20,7 @@ const (
 	// keptBytes is the largest buffer that is used again.
 	keptBytes = 4 << 20
 	// backgroundWrite is about the most snapshot rows in one write to a stream, which a live change may have to wait for.
-	// A regular file takes a whole buffer in about a millisecond, and at less cost than in pieces.
+	// A regular file takes a whole buffer in about a millisecond, and at less cost than in parts.
 	backgroundWrite = 128 << 10
 	// backlogWrite is the size from which a write of changes shows that they have been waiting.
 	backlogWrite = 32 << 10
@@ -259,10 +259,10 @@ func (p *producer) write(guard func() error, lines []byte) error {
 		}
 	}()
 	for failures := 0; len(lines) > 0; {
-		n, result := p.writePiece(guard, lines)
+		n, delivery := p.writeSome(guard, lines)
 		p.wrote(lines[:n])
 		lines = lines[n:]
-		if result.Outcome == transport.Stored {
+		if delivery.Status == transport.Stored {
 			// Starting the disk can block, which a live change must not wait for unless it is late already.
 			if p.options.Background || n >= backlogWrite {
 				if err := p.destination.writeBehind(n); err != nil {
@@ -271,13 +271,13 @@ func (p *producer) write(guard func() error, lines []byte) error {
 			}
 			continue
 		}
-		if result.Outcome != transport.Refused {
-			return result.Err
+		if delivery.Status != transport.Refused {
+			return delivery.Err
 		}
 		failures++
-		see.Retried(bytes.Count(lines, []byte{'\n'}), result.Err)
+		see.Retried(bytes.Count(lines, []byte{'\n'}), delivery.Err)
 		if failing = time.Since(began) >= transport.FailingAfter; failing {
-			see.Failing(result.Err)
+			see.Failing(delivery.Err)
 		}
 		if err := backoff.Sleep(p.ctx, pauses.After(failures, backoff.Jitter())); err != nil {
 			return err
@@ -286,16 +286,16 @@ func (p *producer) write(guard func() error, lines []byte) error {
 	return nil
 }
 
-func (p *producer) writePiece(guard func() error, lines []byte) (int, transport.Result) {
+func (p *producer) writeSome(guard func() error, lines []byte) (int, transport.Delivery) {
 	if p.options.Background {
 		p.destination.background.Lock()
 		defer p.destination.background.Unlock()
 	}
-	return p.destination.write(guard, p.piece(lines))
+	return p.destination.write(guard, p.nextLines(lines))
 }
 
-// piece returns the whole lines to write next.
-func (p *producer) piece(lines []byte) []byte {
+// nextLines returns the whole lines to write next.
+func (p *producer) nextLines(lines []byte) []byte {
 	if !p.options.Background || p.destination.regular.Load() || len(lines) <= backgroundWrite {
 		return lines
 	}

@@ -57,14 +57,14 @@ func Check(ctx context.Context, config aws.Config, nameOrARN string) (producers.
 		return producers.Limits{}, err
 	}
 	defer s.caller.Close()
-	result := s.caller.Do(ctx, nil, 0, s.explain, func(ctx context.Context) error {
+	delivery := s.caller.Do(ctx, nil, 0, s.explain, func(ctx context.Context) error {
 		_, err := s.client.PutRecords(ctx, &sdk.PutRecordsInput{
 			StreamName: s.name, StreamARN: s.arn, Records: []types.PutRecordsRequestEntry{}, DryRun: aws.Bool(true),
 		})
 		return err
 	})
-	if awscall.Denied(awscall.Code(result.Err)) {
-		return s.limits, result.Err
+	if awscall.Denied(awscall.Code(delivery.Err)) {
+		return s.limits, delivery.Err
 	}
 	return s.limits, nil
 }
@@ -145,34 +145,34 @@ func (s *stream) NewProducer(options producers.Options) producers.Producer {
 
 func (s *stream) send(ctx context.Context, guard func() error, request *putRecords, batch []*queue.Entry, size int) {
 	if err := s.recheck(ctx); err != nil {
-		batch[0].Result = transport.Result{Outcome: transport.Fatal, Err: err}
+		batch[0].Delivery = transport.Delivery{Status: transport.Fatal, Err: err}
 		return
 	}
 	ctx, body := awscall.NewBody(ctx, request.size(len(batch), size))
 	defer body.Release()
 	body.JSON = request.append(body.JSON, batch)
 	var out *sdk.PutRecordsOutput
-	result := s.caller.Do(ctx, guard, size, s.explain, func(ctx context.Context) (err error) {
+	delivery := s.caller.Do(ctx, guard, size, s.explain, func(ctx context.Context) (err error) {
 		out, err = s.client.PutRecords(ctx, &sdk.PutRecordsInput{StreamName: s.name, StreamARN: s.arn, Records: []types.PutRecordsRequestEntry{}})
 		return err
 	})
-	if result.Err == nil && len(out.Records) != len(batch) {
-		result = transport.Result{Err: fmt.Errorf("stream %s answered %d records with %d results", s.label, len(batch), len(out.Records))}
+	if delivery.Err == nil && len(out.Records) != len(batch) {
+		delivery = transport.Delivery{Err: fmt.Errorf("stream %s answered %d records with %d results", s.label, len(batch), len(out.Records))}
 	}
 	for i, entry := range batch {
-		entry.Result = result
-		if result.Err == nil && aws.ToString(out.Records[i].ErrorCode) != "" {
-			entry.Result = s.refusal(*out.Records[i].ErrorCode, aws.ToString(out.Records[i].ErrorMessage))
+		entry.Delivery = delivery
+		if delivery.Err == nil && aws.ToString(out.Records[i].ErrorCode) != "" {
+			entry.Delivery = s.refusal(*out.Records[i].ErrorCode, aws.ToString(out.Records[i].ErrorMessage))
 		}
 	}
 }
 
-func (s *stream) refusal(code, message string) transport.Result {
+func (s *stream) refusal(code, message string) transport.Delivery {
 	err := errors.New(code + ": " + message)
 	if fix := awscall.CommonFix(code, ""); fix != "" && !awscall.Throttled(code) {
-		return transport.Result{Outcome: transport.Fatal, Err: s.problem(err, fix)}
+		return transport.Delivery{Status: transport.Fatal, Err: s.problem(err, fix)}
 	}
-	return transport.Result{Outcome: transport.Refused, Err: err}
+	return transport.Delivery{Status: transport.Refused, Err: err}
 }
 
 func (s *stream) explain(err error) error {

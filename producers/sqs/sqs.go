@@ -51,12 +51,12 @@ func Check(ctx context.Context, config aws.Config, queueURL string) (producers.L
 		return producers.Limits{}, err
 	}
 	defer d.caller.Close()
-	result := d.caller.Do(ctx, nil, 0, d.explain, func(ctx context.Context) error {
+	delivery := d.caller.Do(ctx, nil, 0, d.explain, func(ctx context.Context) error {
 		_, err := d.client.SendMessageBatch(ctx, &sdk.SendMessageBatchInput{QueueUrl: &d.url, Entries: []types.SendMessageBatchRequestEntry{}})
 		return err
 	})
-	if awscall.Denied(awscall.Code(result.Err)) {
-		return d.limits, result.Err
+	if awscall.Denied(awscall.Code(delivery.Err)) {
+		return d.limits, delivery.Err
 	}
 	return d.limits, nil
 }
@@ -132,25 +132,25 @@ func (d *destination) send(ctx context.Context, guard func() error, batch []*que
 	defer body.Release()
 	body.JSON = d.appendBatch(body.JSON, batch)
 	var out *sdk.SendMessageBatchOutput
-	result := d.caller.Do(ctx, guard, size, d.explain, func(ctx context.Context) (err error) {
+	delivery := d.caller.Do(ctx, guard, size, d.explain, func(ctx context.Context) (err error) {
 		out, err = d.client.SendMessageBatch(ctx, &sdk.SendMessageBatchInput{QueueUrl: &d.url, Entries: []types.SendMessageBatchRequestEntry{}})
 		return err
 	})
-	if result.Err != nil {
+	if delivery.Err != nil {
 		for _, entry := range batch {
-			entry.Result = result
+			entry.Delivery = delivery
 		}
 		return
 	}
 	// An entry in neither list stays unknown.
 	for _, stored := range out.Successful {
 		if entry := find(batch, stored.Id); entry != nil {
-			entry.Result = result
+			entry.Delivery = delivery
 		}
 	}
 	for _, failed := range out.Failed {
 		if entry := find(batch, failed.Id); entry != nil {
-			entry.Result = d.refusal(entry, failed)
+			entry.Delivery = d.refusal(entry, failed)
 		}
 	}
 }
@@ -162,16 +162,16 @@ func find(batch []*queue.Entry, id *string) *queue.Entry {
 	return nil
 }
 
-func (d *destination) refusal(entry *queue.Entry, failed types.BatchResultErrorEntry) transport.Result {
+func (d *destination) refusal(entry *queue.Entry, failed types.BatchResultErrorEntry) transport.Delivery {
 	code := aws.ToString(failed.Code)
 	err := errors.New(code + ": " + aws.ToString(failed.Message))
 	if !failed.SenderFault || awscall.Throttled(code) {
-		return transport.Result{Outcome: transport.Refused, Err: err}
+		return transport.Delivery{Status: transport.Refused, Err: err}
 	}
 	if entry.Table != nil {
 		err = fmt.Errorf("a message of %d bytes from table %s: %w", len(entry.Body), entry.Table.TableName, err)
 	}
-	return transport.Result{Outcome: transport.Fatal, Err: d.problem(code, err)}
+	return transport.Delivery{Status: transport.Fatal, Err: d.problem(code, err)}
 }
 
 func (d *destination) explain(err error) error { return d.problem(awscall.Code(err), err) }

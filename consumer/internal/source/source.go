@@ -46,14 +46,14 @@ type Source interface {
 // Call repeats an AWS call until it succeeds or needs a person. Size is about what it carries.
 func Call(ctx context.Context, log *slog.Logger, caller *awscall.Caller, what string, size int, explain func(error) error, call func(context.Context) error) error {
 	for failures := 1; ; failures++ {
-		result := caller.Do(ctx, nil, size, explain, call)
+		delivery := caller.Do(ctx, nil, size, explain, call)
 		switch {
-		case result.Outcome == transport.Stored || result.Outcome == transport.Fatal:
-			return result.Err
+		case delivery.Status == transport.Stored || delivery.Status == transport.Fatal:
+			return delivery.Err
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
 		case failures%8 == 3: // not for a passing throttle, and then about twice a minute
-			log.Warn("could not "+what+"; trying again", "error", result.Err)
+			log.Warn("could not "+what+"; trying again", "error", delivery.Err)
 		}
 		if err := backoff.Sleep(ctx, backoff.Delay(failures)); err != nil {
 			return err

@@ -115,9 +115,9 @@ func qualified(table *gateway.Table) string {
 }
 
 func quote(table *gateway.Table, name string) string {
-	mark := "`"
+	quote := "`"
 	if table.Engine == gateway.Postgres {
-		mark = `"`
+		quote = `"`
 	}
-	return mark + strings.ReplaceAll(name, mark, mark+mark) + mark
+	return quote + strings.ReplaceAll(name, quote, quote+quote) + quote
 }

@@ -91,7 +91,7 @@ func (g *TxnGenerator) Split(through gateway.Position) []*Transaction {
 			break
 		}
 		t.Complete = true
-		g.markLast(t.Events)
+		g.flagLast(t.Events)
 		g.lent = append(g.lent, t)
 	}
 	g.held = g.held[:copy(g.held, g.held[len(g.lent):])]
@@ -117,7 +117,7 @@ func (g *TxnGenerator) Spill() *Transaction {
 	for start > 0 && t.Events[start-1].Lane != Barrier {
 		start--
 	}
-	g.markLast(t.Events[start:end])
+	g.flagLast(t.Events[start:end])
 	leaving := t.Events[:start]
 	for i := start; i < len(t.Events); i++ {
 		if e := &t.Events[i]; e.Last || i >= end {
@@ -143,7 +143,7 @@ func footprint(events, values, data int) int {
 	return events*int(unsafe.Sizeof(Event{})) + values*int(unsafe.Sizeof(gateway.Value{})) + data
 }
 
-func (g *TxnGenerator) markLast(events []Event) {
+func (g *TxnGenerator) flagLast(events []Event) {
 	for i := len(events) - 1; i >= 0; i-- {
 		if e := &events[i]; e.Lane != Barrier && !g.seen[e.Lane] {
 			e.Last, g.seen[e.Lane] = true, true

@@ -109,41 +109,41 @@ func (g guarded) Do(request *http.Request) (*http.Response, error) {
 
 // Do makes one call that carries about size bytes. The guard may be nil. Explain
 // turns an error that needs a person into a Problem.
-func (c *Caller) Do(ctx context.Context, guard func() error, size int, explain func(error) error, call func(context.Context) error) transport.Result {
+func (c *Caller) Do(ctx context.Context, guard func() error, size int, explain func(error) error, call func(context.Context) error) transport.Delivery {
 	ctx, cancel := context.WithTimeout(ctx, baseTimeout+time.Duration(size)*time.Second/slowestLink)
 	defer cancel()
 	a := &attempt{guard: guard}
 	err := call(context.WithValue(ctx, attemptKey{}, a))
 	if err == nil {
-		return transport.Result{Outcome: transport.Stored}
+		return transport.Delivery{Status: transport.Stored}
 	}
 	status, code := Status(err), Code(err)
 	switch {
 	case a.forbidden != nil:
-		return transport.Result{Outcome: transport.Fatal, Err: a.forbidden}
+		return transport.Delivery{Status: transport.Fatal, Err: a.forbidden}
 	case !a.started.Load() || a.dialing.Load() || Throttled(code) || status == http.StatusTooManyRequests:
-		return transport.Result{Outcome: transport.Refused, Err: err}
+		return transport.Delivery{Status: transport.Refused, Err: err}
 	case status < 300 || status >= 500 || status == http.StatusRequestTimeout:
-		return transport.Result{Outcome: transport.Unknown, Err: err}
+		return transport.Delivery{Status: transport.Unknown, Err: err}
 	case strings.HasPrefix(code, "ExpiredToken"):
 		if cache, ok := c.Config.Credentials.(*aws.CredentialsCache); ok {
 			cache.Invalidate()
 		}
-		return transport.Result{Outcome: transport.Refused, Err: err}
+		return transport.Delivery{Status: transport.Refused, Err: err}
 	case passing(code, err) && status != http.StatusRequestEntityTooLarge:
-		return transport.Result{Outcome: transport.Refused, Err: err}
+		return transport.Delivery{Status: transport.Refused, Err: err}
 	}
-	return transport.Result{Outcome: transport.Fatal, Err: explain(err)}
+	return transport.Delivery{Status: transport.Fatal, Err: explain(err)}
 }
 
 // Read makes a call that changes nothing. It tries a few times, since many
 // functions that start together can exceed an account's rate of such calls.
 func (c *Caller) Read(ctx context.Context, explain func(error) error, call func(context.Context) error) error {
 	for failures := 1; ; failures++ {
-		result := c.Do(ctx, nil, 0, explain, call)
-		answered := Status(result.Err) != 0
-		if result.Outcome == transport.Stored || result.Outcome == transport.Fatal || !answered || failures == 5 {
-			return result.Err
+		delivery := c.Do(ctx, nil, 0, explain, call)
+		answered := Status(delivery.Err) != 0
+		if delivery.Status == transport.Stored || delivery.Status == transport.Fatal || !answered || failures == 5 {
+			return delivery.Err
 		}
 		pause := backoff.Curve{First: 100 * time.Millisecond, Most: time.Second}.After(failures, backoff.Jitter())
 		if err := backoff.Sleep(ctx, pause); err != nil {

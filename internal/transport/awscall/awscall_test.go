@@ -15,7 +15,7 @@ import (
 	"github.com/sluice/sluice/test/testbed"
 )
 
-func outcome(t *testing.T, config aws.Config) transport.Outcome {
+func status(t *testing.T, config aws.Config) transport.Status {
 	config.Retryer = nil
 	caller, err := New(config, "")
 	if err != nil {
@@ -25,7 +25,7 @@ func outcome(t *testing.T, config aws.Config) transport.Outcome {
 	return caller.Do(t.Context(), nil, 0, func(err error) error { return err }, func(ctx context.Context) error {
 		_, err := kinesis.NewFromConfig(caller.Config).ListStreams(ctx, &kinesis.ListStreamsInput{})
 		return err
-	}).Outcome
+	}).Status
 }
 
 func TestAnswers(t *testing.T) {
@@ -33,7 +33,7 @@ func TestAnswers(t *testing.T) {
 	for _, test := range []struct {
 		status int
 		body   string
-		want   transport.Outcome
+		want   transport.Status
 	}{
 		{200, "{}", transport.Stored},
 		{200, `{"StreamNames":[`, transport.Unknown},
@@ -56,7 +56,7 @@ func TestAnswers(t *testing.T) {
 			w.WriteHeader(test.status)
 			_, _ = w.Write([]byte(test.body))
 		}))
-		if got := outcome(t, testbed.AWSConfig(server.URL)); got != test.want || len(requests) != 1 {
+		if got := status(t, testbed.AWSConfig(server.URL)); got != test.want || len(requests) != 1 {
 			t.Errorf("%+v: got %v after %d requests", test, got, len(requests))
 		}
 		server.Close()
@@ -67,11 +67,11 @@ func TestRequestThatNeverLeftIsRefused(t *testing.T) {
 	server := httptest.NewServer(nil)
 	config := testbed.AWSConfig(server.URL)
 	config.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) { return aws.Credentials{}, errors.New("none") })
-	if got := outcome(t, config); got != transport.Refused {
+	if got := status(t, config); got != transport.Refused {
 		t.Errorf("without credentials: got %v", got)
 	}
 	server.Close()
-	if got := outcome(t, testbed.AWSConfig(server.URL)); got != transport.Refused {
+	if got := status(t, testbed.AWSConfig(server.URL)); got != transport.Refused {
 		t.Errorf("without a connection: got %v", got)
 	}
 }

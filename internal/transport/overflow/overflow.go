@@ -49,7 +49,7 @@ func New(config aws.Config, url string) (*Bucket, error) {
 func (b *Bucket) URL(name string) string { return "s3://" + b.name + "/" + b.prefix + name }
 
 // Put tries once to store an object. It is safe to repeat.
-func (b *Bucket) Put(ctx context.Context, guard func() error, name string, body []byte) transport.Result {
+func (b *Bucket) Put(ctx context.Context, guard func() error, name string, body []byte) transport.Delivery {
 	return b.caller.Do(ctx, guard, len(body), b.explain, func(ctx context.Context) error {
 		_, err := b.client.PutObject(ctx, &s3.PutObjectInput{Bucket: &b.name, Key: aws.String(b.prefix + name), Body: bytes.NewReader(body)})
 		return err

@@ -15,8 +15,8 @@ type Entry struct {
 	Body []byte
 	// Table is that of the first event, or nil.
 	Table *gateway.Table
-	// Result is set by the transport.
-	Result transport.Result
+	// Delivery is set by the transport.
+	Delivery transport.Delivery
 
 	key uint64
 	// successor is the next entry of the same key, and link the next in a list.
@@ -42,7 +42,7 @@ type chain struct {
 	length int
 }
 
-// epoch counts the unfinished entries queued between two marks.
+// epoch counts the unfinished entries queued between two calls of Mark.
 type epoch struct {
 	unfinished int
 	// done is closed when this epoch and all before it are finished.

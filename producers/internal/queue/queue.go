@@ -30,7 +30,7 @@ type Transport struct {
 	BatchEntries, BatchBytes, Requests int
 	// IDs asks for Entry.ID.
 	IDs bool
-	// Send makes one request of about size bytes and sets each entry's Result. It
+	// Send makes one request of about size bytes and sets each entry's Delivery. It
 	// calls the guard right before, never tries again, and keeps no body.
 	Send func(ctx context.Context, guard func() error, batch []*Entry, size int)
 }

@@ -69,7 +69,7 @@ func (q *Queue) take() *request {
 			break
 		}
 		from.pop()
-		e.listed, e.joinable, e.Result = false, false, transport.Result{Err: errUnanswered}
+		e.listed, e.joinable, e.Delivery = false, false, transport.Delivery{Err: errUnanswered}
 		q.listedCount--
 		q.listedBytes -= e.size
 		r.entries, r.size = append(r.entries, e), r.size+e.size
@@ -132,9 +132,9 @@ func (q *Queue) report(r *request) {
 	var stored, bytes int
 	var cause error
 	for _, e := range r.entries {
-		switch e.Result.Outcome {
+		switch e.Delivery.Status {
 		case transport.Fatal:
-			q.stop(e.Result.Err)
+			q.stop(e.Delivery.Err)
 			return
 		case transport.Stored:
 			stored, bytes = stored+1, bytes+len(e.Body)
@@ -148,7 +148,7 @@ func (q *Queue) report(r *request) {
 		case transport.Unknown:
 			e.settles = now.Add(q.options.SettleTime)
 		}
-		cause = e.Result.Err
+		cause = e.Delivery.Err
 		q.entryFailed(e, now)
 		q.postpone(e, now.Add(q.backoff.After(e.failures, jitter)))
 	}
@@ -212,7 +212,7 @@ func (q *Queue) keepTime() {
 		q.mu.Lock()
 		now := time.Now()
 		for len(q.waiting) > 0 && !q.waiting[0].due.After(now) {
-			if e := heap.Pop(&q.waiting).(*Entry); e.Result.Outcome == transport.Stored {
+			if e := heap.Pop(&q.waiting).(*Entry); e.Delivery.Status == transport.Stored {
 				q.finish(e)
 			} else {
 				q.enlist(&q.overdue, e)

@@ -107,15 +107,15 @@ func (o *output) upload(ctx context.Context, name string, body []byte) error {
 	see, began := o.sink.target.meter.observer(), time.Now()
 	defer see.Failing(nil)
 	for failures := 1; ; failures++ {
-		result := o.sink.target.overflow.Put(ctx, o.sink.checkGuard, name, body)
-		if result.Outcome == transport.Stored || result.Outcome == transport.Fatal {
-			return result.Err
+		delivery := o.sink.target.overflow.Put(ctx, o.sink.checkGuard, name, body)
+		if delivery.Status == transport.Stored || delivery.Status == transport.Fatal {
+			return delivery.Err
 		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		if see.Retried(1, result.Err); time.Since(began) >= transport.FailingAfter {
-			see.Failing(result.Err)
+		if see.Retried(1, delivery.Err); time.Since(began) >= transport.FailingAfter {
+			see.Failing(delivery.Err)
 		}
 		if err := backoff.Sleep(ctx, backoff.Delay(failures)); err != nil {
 			return err

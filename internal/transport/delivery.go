@@ -4,13 +4,13 @@ package transport
 
 import "time"
 
-// Outcome is how one attempt ended for one message.
-type Outcome uint8
+// Status is how one attempt ended for one message.
+type Status uint8
 
-// The outcomes.
+// The statuses.
 const (
 	// Unknown means that no answer came: the message may be stored, now or a little later.
-	Unknown Outcome = iota
+	Unknown Status = iota
 	Stored
 	// Refused means that this attempt will not land, and another may succeed.
 	Refused
@@ -18,10 +18,10 @@ const (
 	Fatal
 )
 
-// Result is an outcome and, unless that is Stored, its cause.
-type Result struct {
-	Outcome Outcome
-	Err     error
+// Delivery is how an attempt ended: a status and, unless that is Stored, its cause.
+type Delivery struct {
+	Status Status
+	Err    error
 }
 
 // FailingAfter is how long nothing must have been stored for a sink to count as failing.
