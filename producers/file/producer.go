@@ -10,8 +10,8 @@ import (
 
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/transport"
+	"github.com/sluice/sluice/internal/transport/options"
 	"github.com/sluice/sluice/producers"
-	"github.com/sluice/sluice/producers/internal/options"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/internal/format/jsontext"
-	"github.com/sluice/sluice/producers/internal/queue"
+	"github.com/sluice/sluice/internal/transport/queue"
 )
 
 // recordOverhead is the most JSON around one record's data.

@@ -17,8 +17,8 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/transport"
 	"github.com/sluice/sluice/internal/transport/awscall"
+	"github.com/sluice/sluice/internal/transport/queue"
 	"github.com/sluice/sluice/producers"
-	"github.com/sluice/sluice/producers/internal/queue"
 )
 
 const (

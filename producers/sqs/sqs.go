@@ -18,8 +18,8 @@ import (
 	"github.com/sluice/sluice/internal/format/jsontext"
 	"github.com/sluice/sluice/internal/transport"
 	"github.com/sluice/sluice/internal/transport/awscall"
+	"github.com/sluice/sluice/internal/transport/queue"
 	"github.com/sluice/sluice/producers"
-	"github.com/sluice/sluice/producers/internal/queue"
 )
 
 // A batch may hold 1 MiB, but only this much on servers whose messages cannot be larger.

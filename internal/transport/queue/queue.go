@@ -18,8 +18,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/transport/options"
 	"github.com/sluice/sluice/producers"
-	"github.com/sluice/sluice/producers/internal/options"
 )
 
 // Transport is a service's side of the work.
