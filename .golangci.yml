@@ -108,8 +108,17 @@ linters:
             - {pkg: github.com/sluice/sluice/hcl, desc: imports point down}
             - {pkg: github.com/sluice/sluice/streamer, desc: imports point down}
             - {pkg: github.com/sluice/sluice/snapshotter, desc: imports point down}
-            - {pkg: github.com/sluice/sluice/producers, desc: imports point down}
             - {pkg: github.com/sluice/sluice/consumer, desc: imports point down}
+        # The sink types open producers, and the queue is one.
+        below-producers:
+          files:
+            - "${base-path}/internal/**"
+            - "!${base-path}/internal/destination/**"
+            - "!${base-path}/internal/transport/queue/**"
+            - "!${base-path}/internal/transport/options/**"
+            - "!$test"
+          deny:
+            - {pkg: github.com/sluice/sluice/producers, desc: imports point down}
         consumer:
           files: ["${base-path}/consumer/**", "!$test"]
           deny:

@@ -21,7 +21,7 @@ import (
 
 	"github.com/sluice/sluice/consumer/internal/decode"
 	"github.com/sluice/sluice/consumer/internal/order"
-	"github.com/sluice/sluice/consumer/internal/source"
+	"github.com/sluice/sluice/consumer/internal/progress"
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
 	"github.com/sluice/sluice/internal/transport/awscall"
@@ -80,19 +80,7 @@ type Spool interface {
 }
 
 // SpoolDir returns a Spool in a folder, which is created when it is needed. It serves one queue.
-func SpoolDir(path string) Spool { return source.Folder(path) }
-
-// Source names what to read.
-type Source struct{ kind, name string }
-
-// Kinesis names a stream, by name or ARN.
-func Kinesis(stream string) Source { return Source{"kinesis", stream} }
-
-// SQS names a queue. Reading it deletes the messages.
-func SQS(queueURL string) Source { return Source{"sqs", queueURL} }
-
-// File names a file sink's file.
-func File(path string) Source { return Source{"file", path} }
+func SpoolDir(path string) Spool { return progress.Folder(path) }
 
 // prepare fills in the defaults, and returns the format's decoder.
 func (o *Options) prepare(ctx context.Context) (*decode.Decoder, error) {
@@ -134,7 +122,7 @@ func (o *Options) handOver(ctx context.Context, batch Batch, handle Handler) err
 	if err := handle(ctx, batch); err != nil || len(batch.Positions) == 0 {
 		return err
 	}
-	ctx, cancel := graced(ctx)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	if err := o.Store.Save(ctx, batch.Positions); err != nil {
 		return fmt.Errorf("save positions: %w", err)

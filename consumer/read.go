@@ -7,13 +7,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/sluice/sluice/consumer/internal/decode"
 	"github.com/sluice/sluice/consumer/internal/order"
-	"github.com/sluice/sluice/consumer/internal/source"
+	"github.com/sluice/sluice/consumer/internal/progress"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/destination"
 	"github.com/sluice/sluice/internal/format"
 )
 
@@ -37,15 +37,23 @@ type checkpoint struct {
 //
 // Failures of AWS that can pass are retried for ever. Those that need a person are [gateway.Problem]s.
 func Read(ctx context.Context, from Source, options Options, handle Handler) (err error) {
-	r := &reader{Options: options, handle: handle, checkpoint: checkpoint{Version: checkpointVersion, Source: from.kind, Cursors: map[string]string{}}}
+	r := &reader{Options: options, handle: handle, checkpoint: checkpoint{Version: checkpointVersion, Cursors: map[string]string{}}}
 	if r.decoder, err = r.prepare(ctx); err != nil {
 		return err
 	}
 	defer r.decoder.Close()
-	if err := r.resume(from); err != nil {
+	reading, err := from.reading()
+	if err != nil {
 		return err
 	}
-	if r.source, err = r.open(ctx, from); err != nil {
+	if err := r.resume(from.identity(reading)); err != nil {
+		return err
+	}
+	r.source, err = reading.OpenReader(ctx, destination.ReadOptions{
+		Location: from.location, Attributes: from.attributes(), Mode: r.Mode, Follow: !r.StopAtEnd,
+		Cursors: r.cursors.At, Spool: r.Spool, AWS: r.aws, Log: r.Log,
+	})
+	if err != nil {
 		return err
 	}
 	defer r.source.Close()
@@ -66,9 +74,9 @@ func Read(ctx context.Context, from Source, options Options, handle Handler) (er
 type reader struct {
 	Options
 	handle  Handler
-	source  source.Source
+	source  destination.Reader
 	decoder *decode.Decoder
-	cursors *source.Cursors
+	cursors *progress.Cursors
 	// merger is nil in low_latency.
 	merger     *order.Merger
 	checkpoint checkpoint
@@ -76,11 +84,10 @@ type reader struct {
 	stored []byte
 }
 
-func (r *reader) resume(from Source) (err error) {
-	if from.kind == "kinesis" {
-		r.checkpoint.Source += " " + from.name[strings.LastIndexByte(from.name, '/')+1:]
-	}
-	if want := r.checkpoint.Source; len(r.Checkpoint) > 0 {
+// resume takes up the checkpoint, which must be that of the wanted source.
+func (r *reader) resume(want string) (err error) {
+	r.checkpoint.Source = want
+	if len(r.Checkpoint) > 0 {
 		r.checkpoint.Version = 0
 		switch err = json.Unmarshal(r.Checkpoint, &r.checkpoint); {
 		case err != nil:
@@ -96,7 +103,7 @@ func (r *reader) resume(from Source) (err error) {
 	if r.checkpoint.Cursors == nil {
 		r.checkpoint.Cursors = map[string]string{}
 	}
-	r.cursors = source.NewCursors(r.checkpoint.Cursors)
+	r.cursors = progress.NewCursors(r.checkpoint.Cursors)
 	if r.Mode == "" || r.Mode == gateway.LowLatency {
 		r.needStore()
 	} else if r.merger, err = order.NewMerger(r.Mode == gateway.TxnConsistent, r.checkpoint.State, r.Log); err != nil {
@@ -104,30 +111,6 @@ func (r *reader) resume(from Source) (err error) {
 	}
 	r.stored, err = json.Marshal(r.checkpoint)
 	return err
-}
-
-func (r *reader) open(ctx context.Context, from Source) (source.Source, error) {
-	switch {
-	case from.name == "":
-		return nil, &gateway.Problem{Err: errors.New("the source has no name"), Fix: "give Kinesis, SQS or File the sink's stream, queue URL or path"}
-	case from.kind == "file":
-		return source.File(from.name, !r.StopAtEnd, r.cursors.At, r.Log), nil
-	case from.kind == "sqs" && r.Mode == gateway.TxnConsistent && r.Spool == nil:
-		return nil, &gateway.Problem{
-			Err: errors.New("a FIFO queue gives the rest of a transaction only once its start is deleted, which must be kept somewhere meanwhile"),
-			Fix: "set Options.Spool, for example to consumer.SpoolDir on a disk that outlasts the process",
-		}
-	}
-	config, err := r.aws(ctx)
-	switch {
-	case err != nil:
-		return nil, err
-	case from.kind == "kinesis":
-		return source.Kinesis(config, from.name, r.cursors.At, r.Log)
-	case r.Mode == gateway.TxnConsistent:
-		return source.SQS(ctx, config, from.name, r.Spool, r.Log)
-	}
-	return source.SQS(ctx, config, from.name, nil, r.Log)
 }
 
 // round reads once, and hands over what that lets go.
@@ -175,9 +158,9 @@ func (r *reader) round(ctx context.Context) error {
 			return err
 		}
 	}
-	ctx, cancel := graced(ctx)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	return errors.Join(r.source.Settle(ctx), gap)
+	return errors.Join(r.source.Acknowledge(ctx), gap)
 }
 
 // add gives the merger events. A reset may change the lanes, so only the source can tell when those from before it have all come.
@@ -189,7 +172,7 @@ func (r *reader) add(events []*decode.Event) error {
 		}
 	}
 	if newest, waiting := r.merger.Newest(); waiting && newest != before {
-		r.source.Mark()
+		r.source.MoveEnd()
 	} else if r.source.Drained() {
 		r.merger.EndOlder()
 	}
@@ -209,8 +192,8 @@ func readsIn(mode gateway.Mode, e *decode.Event) bool {
 	return !e.Replay && e.Op != gateway.OpTruncate && (e.Transaction != "") == (mode == gateway.TxnConsistent && e.Position.InTransaction())
 }
 
-// graced returns a context that ends a little after ctx does.
-func graced(ctx context.Context) (context.Context, func()) {
+// withGrace returns a context that ends a little after ctx does.
+func withGrace(ctx context.Context) (context.Context, func()) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
 	return longer, func() { stop(); cancel() }

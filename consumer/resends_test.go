@@ -16,8 +16,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/sluice/sluice/consumer"
-	"github.com/sluice/sluice/consumer/internal/source"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/destination"
+	streams "github.com/sluice/sluice/internal/destination/kinesis"
 	"github.com/sluice/sluice/test/fakeaws"
 	"github.com/sluice/sluice/test/testbed"
 )
@@ -52,7 +53,10 @@ func TestKinesisResumesAncestorsFirst(t *testing.T) {
 	if err := json.Unmarshal(r.Checkpoint, &stored); err != nil {
 		t.Fatal(err)
 	}
-	resumed := must(source.Kinesis(config, "changes", stored.Cursors, slog.New(slog.DiscardHandler)))
+	resumed := must(streams.Type.Reading.OpenReader(t.Context(), destination.ReadOptions{
+		Location: "changes", Cursors: stored.Cursors, Log: slog.New(slog.DiscardHandler),
+		AWS: func(context.Context) (aws.Config, error) { return config, nil },
+	}))
 	defer resumed.Close()
 	for _, message := range must(resumed.Read(t.Context(), false)) {
 		if message.Partition == stream.OpenShards()[0] {

@@ -50,8 +50,10 @@ type Sink struct {
 	Name string
 	// Stream (a name or ARN), QueueURL or Path names the destination, by Type.
 	Stream, QueueURL, Path string
-	// Unordered accepts a standard SQS queue.
+	// Unordered accepts a destination that keeps no order, such as a standard SQS queue.
 	Unordered bool
+	// Attributes holds the type's own attributes that have no field here, by their names in a file.
+	Attributes map[string]string
 
 	Mode        Mode
 	Format      Format

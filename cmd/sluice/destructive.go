@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/runtime/pipeline"
 )
 
@@ -119,10 +120,10 @@ func slotLine(config *gateway.Pipeline, force bool) string {
 }
 
 func stateOf(config *gateway.Pipeline) string {
-	if config.State.Type == "local" {
-		return "in " + config.State.Dir
+	if kind, err := store.Table.Find(config.State.Type); err == nil && kind.Shared {
+		return "in " + kind.Title + " at " + serverOf(config.State.URL)
 	}
-	return "in Redis at " + serverOf(config.State.URL)
+	return "in " + config.State.Dir
 }
 
 // serverOf returns the host and database of a URL from hcl, whose login is escaped.

@@ -17,7 +17,8 @@ import (
 	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/hcl"
-	"github.com/sluice/sluice/internal/format/avro/registries"
+	"github.com/sluice/sluice/internal/destination/destinations"
+	"github.com/sluice/sluice/internal/format/formats"
 )
 
 func (a *app) tailCommand() *cobra.Command {
@@ -48,27 +49,8 @@ Resends are dropped, each DDL is printed once, and transactions are whole and in
 			if err != nil {
 				return err
 			}
-			stateDir := cmp.Or(config.State.Dir, ".sluice")
-			options := consumer.Options{
-				Format: sink.Format, Mode: cmp.Or(gateway.Mode(mode), sink.Mode), Registry: sink.Registry, SchemaDir: registries.Folder(config, sink),
-				Spool: consumer.SpoolDir(filepath.Join(stateDir, "tail", config.Name, sink.Name)), StopAtEnd: noFollow, Log: a.log,
-			}
-			var from consumer.Source
-			switch {
-			case sink.Type == "kinesis":
-				from = consumer.Kinesis(sink.Stream)
-			case sink.Type == "file":
-				from = consumer.File(sink.Path)
-			case sink.Type == "stdout":
-				return usagef("sink %s writes to the stdout of sluice run, which keeps nothing to read back; add a file sink to tail", sink.Name)
-			case !consume:
-				return usagef("sink %s is a queue, so reading it deletes its messages and its other consumers never get them; add --consume to do that", sink.Name)
-			default:
-				from = consumer.SQS(sink.QueueURL)
-			}
-			err = consumer.Read(ctx, from, options, func(_ context.Context, batch consumer.Batch) error {
-				return printEvents(a.stdout, sink.Format, batch.Events)
-			})
+			options := consumer.Options{Mode: cmp.Or(gateway.Mode(mode), sink.Mode), StopAtEnd: noFollow, Log: a.log}
+			err = tail(ctx, a.stdout, config, sink, options, consume)
 			if ctx.Err() != nil && errors.Is(err, context.Canceled) && !noFollow {
 				return nil // the only way for it to end
 			}
@@ -84,6 +66,28 @@ Resends are dropped, each DDL is printed once, and transactions are whole and in
 	return cmd
 }
 
+// tail prints a sink's events. It completes the options from the sink.
+func tail(ctx context.Context, w io.Writer, config *gateway.Pipeline, sink gateway.Sink, options consumer.Options, consume bool) error {
+	kind, err := destinations.Table.Find(sink.Type)
+	switch {
+	case err != nil:
+		return err
+	case kind.Reading == nil:
+		return usagef("sink %s writes to %s, which keeps nothing to read back; add a file sink to tail", sink.Name, kind.Location(&sink))
+	case kind.Reading.Consumes() && !consume:
+		return usagef("sink %s is a queue, so reading it deletes its messages and its other consumers never get them; add --consume to do that", sink.Name)
+	}
+	format, err := formats.Table.Find(string(sink.Format))
+	if err != nil {
+		return err
+	}
+	options.Format, options.Registry, options.SchemaDir = sink.Format, sink.Registry, kind.SchemaFolder(config, &sink)
+	options.Spool = consumer.SpoolDir(filepath.Join(cmp.Or(config.State.Dir, ".sluice"), "tail", config.Name, sink.Name))
+	return consumer.Read(ctx, consumer.Sink(sink), options, func(_ context.Context, batch consumer.Batch) error {
+		return printEvents(w, format.PrintsAsIs, batch.Events)
+	})
+}
+
 // chooseSink returns the named sink or, without a name, the only one that keeps anything.
 func chooseSink(sinks []gateway.Sink, name string) (gateway.Sink, error) {
 	var names []string
@@ -92,7 +96,8 @@ func chooseSink(sinks []gateway.Sink, name string) (gateway.Sink, error) {
 		if sink.Name == name || name == "" && len(sinks) == 1 {
 			return sink, nil
 		}
-		if names = append(names, sink.Name); sink.Type != "stdout" {
+		names = append(names, sink.Name)
+		if kind, err := destinations.Table.Find(sink.Type); err == nil && kind.Reading != nil {
 			readable = append(readable, sink)
 		}
 	}
@@ -105,7 +110,7 @@ func chooseSink(sinks []gateway.Sink, name string) (gateway.Sink, error) {
 	return readable[0], nil
 }
 
-// printedEvent is how tail shows every format but json.
+// printedEvent is how tail shows a format whose own lines it does not print.
 type printedEvent struct {
 	Op          string            `json:"op"`
 	Table       string            `json:"table"`
@@ -121,12 +126,12 @@ type printedEvent struct {
 	Replay      bool              `json:"replay,omitempty"`
 }
 
-func printEvents(w io.Writer, format gateway.Format, events []consumer.Event) error {
+func printEvents(w io.Writer, asIs bool, events []consumer.Event) error {
 	out := bufio.NewWriterSize(w, 64<<10)
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
 	for _, e := range events {
-		if format == gateway.JSON {
+		if asIs {
 			_, _ = out.Write(e.Line) // Flush reports a failed write
 			_ = out.WriteByte('\n')
 		} else if err := encoder.Encode(printedEvent{

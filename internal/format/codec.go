@@ -1,5 +1,6 @@
 // Package format is the one interface that every message format implements.
-// Each format has a folder below, with its encoder beside its decoder.
+// Each format has a folder below, with its encoder beside its decoder, and a
+// [Type] in the table of package formats.
 //
 // An encoded event is a self-contained run of bytes. A message is a frame
 // around one or more of them joined end to end, so whoever packs messages
@@ -36,8 +37,6 @@ type Framing struct {
 	// Binary is set if messages are not text. SQS, files and stdout then carry
 	// them as base64, in files one to a line.
 	Binary bool
-	// Single is set if a message can hold only one event.
-	Single bool
 	// LoneBarriers is set if a DDL or resolved event needs a message of its own.
 	LoneBarriers bool
 }

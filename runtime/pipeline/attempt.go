@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/snapshotter"
@@ -25,7 +24,7 @@ func (p *Pipeline) Attempt(ctx context.Context, payload json.RawMessage) (json.R
 		return nil, err
 	}
 	if order.Probe {
-		return json.Marshal(p.checkServers(ctx, func(s *gateway.Sink) bool { return !s.IsLocal() }))
+		return json.Marshal(p.checkServers(ctx, p.functionReaches))
 	}
 	if err := p.runAttempt(ctx, p.warm, order); err != nil {
 		return nil, fmt.Errorf("split %d of %s: %w", order.Split.Index, order.Split.Table.TableName, err)
@@ -33,7 +32,7 @@ func (p *Pipeline) Attempt(ctx context.Context, payload json.RawMessage) (json.R
 	return json.RawMessage("{}"), nil
 }
 
-func (p *Pipeline) runAttempt(ctx context.Context, destinations *destinations, order *attempt.Order) error {
-	parts := wiring.Snapshotter{Pipeline: p.config, Reader: p.source, Store: p.store, OpenSink: destinations.side, Log: p.log}
+func (p *Pipeline) runAttempt(ctx context.Context, targets *targets, order *attempt.Order) error {
+	parts := wiring.Snapshotter{Pipeline: p.config, Reader: p.source, Store: p.store, OpenSink: targets.side, Log: p.log}
 	return snapshotter.Run(ctx, parts, order, p.hooks...)
 }

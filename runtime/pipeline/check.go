@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/gateway"
@@ -10,7 +11,7 @@ import (
 	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/runtime/internal/invoker"
-	"github.com/sluice/sluice/runtime/internal/sinks"
+	"github.com/sluice/sluice/runtime/internal/sink"
 )
 
 // checkTimeout bounds each part's check, so that one silent server does not hide the others.
@@ -29,7 +30,7 @@ func isInvocation(ctx context.Context) bool { return ctx.Value("x-amzn-trace-id"
 // nothing. The pipeline can run if no finding is a gateway.Failure.
 func (p *Pipeline) Check(ctx context.Context) []gateway.Finding {
 	inFunction := p.inFunction || isInvocation(ctx)
-	findings := p.checkServers(ctx, func(s *gateway.Sink) bool { return !inFunction || !s.IsLocal() })
+	findings := p.checkServers(ctx, func(s *gateway.Sink) bool { return !inFunction || p.functionReaches(s) })
 	if p.config.Snapshot.Function != "" && !inFunction {
 		findings = append(findings, p.checkFunction(ctx)...)
 	}
@@ -74,12 +75,26 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		}
 		return findings
 	})
-	for _, sink := range p.config.Sinks {
-		if reachable(&sink) {
-			check(func(ctx context.Context) []gateway.Finding { return sinks.Check(ctx, p.config, sink, p.sinkEnv()) })
+	for _, config := range p.config.Sinks {
+		if reachable(&config) {
+			check(func(ctx context.Context) []gateway.Finding { return sink.Check(ctx, p.config, config, p.sinkEnv()) })
 		}
 	}
 	return findings
+}
+
+// functionReaches reports whether a function writes to the sink itself.
+func (p *Pipeline) functionReaches(config *gateway.Sink) bool {
+	kind, err := p.sinkEnv().TypeOf(config)
+	return err == nil && !kind.InProcess
+}
+
+// aboutUnreachedSink reports whether a finding is about a sink that no function writes to.
+// A function knows only the file, so it also checks the destinations that this program replaces.
+func (p *Pipeline) aboutUnreachedSink(finding gateway.Finding) bool {
+	return slices.ContainsFunc(p.config.Sinks, func(config gateway.Sink) bool {
+		return finding.Subject == sink.Subject(config.Name) && !p.functionReaches(&config)
+	})
 }
 
 // checkFunction has the function try the servers from where it runs.
@@ -99,7 +114,7 @@ func (p *Pipeline) checkFunction(ctx context.Context) []gateway.Finding {
 	}
 	var findings []gateway.Finding
 	for _, finding := range remote {
-		if finding.Level == gateway.Failure {
+		if finding.Level == gateway.Failure && !p.aboutUnreachedSink(finding) {
 			finding.Subject = subject + ": " + finding.Subject
 			findings = append(findings, finding)
 		}

@@ -19,14 +19,15 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/destination/destinations"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql"
 	"github.com/sluice/sluice/internal/source/postgres"
 	"github.com/sluice/sluice/internal/state"
-	"github.com/sluice/sluice/internal/store/local"
-	"github.com/sluice/sluice/internal/store/redis"
+	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/internal/transport/awscall"
-	"github.com/sluice/sluice/runtime/internal/sinks"
+	"github.com/sluice/sluice/producers"
+	"github.com/sluice/sluice/runtime/internal/sink"
 	"github.com/sluice/sluice/snapshotter"
 )
 
@@ -37,10 +38,12 @@ type Pipeline struct {
 	log    *slog.Logger
 	stdout io.Writer
 	hooks  []snapshotter.Hooks
-	source source.Source
-	store  state.Store
+	// supplied holds what WithDestination was given, by the name of the sink.
+	supplied map[string]producers.Destination
+	source   source.Source
+	store    state.Store
 	// warm holds the destinations that Attempt keeps between invocations.
-	warm *destinations
+	warm *targets
 
 	inFunction bool
 
@@ -68,15 +71,15 @@ func WithHooks(hooks snapshotter.Hooks) Option {
 func New(declared *gateway.Pipeline, options ...Option) (*Pipeline, error) {
 	config := *declared
 	config.Sinks, config.Snapshot.Hooks = slices.Clone(config.Sinks), slices.Clone(config.Snapshot.Hooks)
-	config.SetDefaults()
-	if err := validate(&config); err != nil {
-		return nil, err
-	}
-	p := &Pipeline{config: &config, log: slog.Default(), stdout: os.Stdout}
+	p := &Pipeline{config: &config, log: slog.Default(), stdout: os.Stdout, supplied: map[string]producers.Destination{}}
 	for _, option := range options {
 		option(p)
 	}
-	p.warm = p.newDestinations()
+	p.setDefaults()
+	if err := validate(&config, p.sinkEnv()); err != nil {
+		return nil, err
+	}
+	p.warm = p.newTargets()
 
 	var err error
 	if p.source, err = openSource(config.Source, p.log); err != nil {
@@ -87,6 +90,22 @@ func New(declared *gateway.Pipeline, options ...Option) (*Pipeline, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// setDefaults adds to gateway's defaults those that depend on the table of sink types.
+func (p *Pipeline) setDefaults() {
+	for i := range p.config.Sinks {
+		s := &p.config.Sinks[i]
+		_, supplied := p.supplied[s.Name]
+		// A replaced type still gives its default, so that a pipeline that has run needs no reset.
+		if destinations.HasOneLane(s) && (!supplied || s.Lanes == 0) {
+			s.Lanes = 1
+		}
+		if supplied {
+			s.Type = ""
+		}
+	}
+	p.config.SetDefaults()
 }
 
 // Close ends the pipeline's connections. Call it after its other methods have returned.
@@ -117,17 +136,15 @@ func openSource(config gateway.Source, log *slog.Logger) (source.Source, error) 
 }
 
 func openStore(config *gateway.Pipeline, log *slog.Logger) (state.Store, error) {
-	switch config.State.Type {
-	case "local":
-		return local.Open(config.Name, config.State, log)
-	case "redis":
-		return redis.Open(config.Name, config.State, log)
+	kind, err := store.Table.Find(config.State.Type)
+	if err != nil {
+		return nil, err
 	}
-	return nil, &gateway.Problem{Err: fmt.Errorf("unknown state type %q", config.State.Type), Fix: `use "local" or "redis"`}
+	return kind.Open(config.Name, config.State, log)
 }
 
-func (p *Pipeline) sinkEnv() sinks.Env {
-	return sinks.Env{AWS: p.awsConfig, Stdout: p.stdout, Log: p.log}
+func (p *Pipeline) sinkEnv() sink.Env {
+	return sink.Env{AWS: p.awsConfig, Stdout: p.stdout, Log: p.log, Supplied: p.supplied}
 }
 
 // awsConfig loads the SDK's settings on first use, so that a pipeline without AWS needs none.

@@ -35,12 +35,12 @@ func (p *Pipeline) Run(ctx context.Context, options RunOptions) error {
 	if err := trySpillFolder(); err != nil {
 		return err
 	}
-	destinations := p.newDestinations()
+	targets := p.newTargets()
 	config := p.streamerConfig()
 	config.UntilCaughtUp = options.UntilCaughtUp
-	config.Sinks = destinations
+	config.Sinks = targets
 	config.Monitor = &monitor.Monitor{}
-	config.Invoke = func(ctx context.Context, order *attempt.Order) error { return p.runAttempt(ctx, destinations, order) }
+	config.Invoke = func(ctx context.Context, order *attempt.Order) error { return p.runAttempt(ctx, targets, order) }
 	if function := p.config.Snapshot.Function; function != "" {
 		if len(p.hooks) > 0 {
 			p.log.Warn("this program's Go hooks do not run, because attempts run in function "+function,
@@ -59,7 +59,7 @@ func (p *Pipeline) Run(ctx context.Context, options RunOptions) error {
 	var watchers sync.WaitGroup
 	defer watchers.Wait()
 	defer stopWatching()
-	reporter := metrics.New(p.config.Name, config.Monitor, destinations.targets, p.source)
+	reporter := metrics.New(p.config.Name, config.Monitor, targets.opened, p.source)
 	if options.Listen != "" {
 		serve, err := reporter.Listen(watching, options.Listen, p.log)
 		if err != nil {

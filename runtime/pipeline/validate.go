@@ -4,22 +4,30 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/declare"
+	"github.com/sluice/sluice/internal/destination/destinations"
+	"github.com/sluice/sluice/internal/format/formats"
+	"github.com/sluice/sluice/internal/store"
+	"github.com/sluice/sluice/producers"
+	"github.com/sluice/sluice/runtime/internal/sink"
 )
 
 // validate refuses what would silently weaken a promise, in a declaration that has its defaults. Package hcl
 // refuses all of it and more, with the place in the file, so this is for declarations that are built in Go.
-func validate(p *gateway.Pipeline) error {
+func validate(p *gateway.Pipeline, env sink.Env) error {
 	s := &p.Snapshot
 	err := cmp.Or(
 		usableName("the pipeline", p.Name),
 		oneOf("Semantics", p.Semantics, gateway.AtLeastOnce, gateway.ExactlyOnce),
 		oneOf("OnPositionLost", p.OnPositionLost, gateway.FailWhenLost, gateway.SnapshotWhenLost),
 		refuseIf(len(p.Sinks) == 0, "the pipeline has no sink, so its changes would be dropped", "add one to Sinks"),
-		refuseIf(s.Function != "" && p.State.Type == "local", "a function cannot reach local state", `set State.Type to "redis", or leave Snapshot.Function empty`),
+		validateState(p),
+		validateSupplied(p, env.Supplied),
 		refuseIf(min(p.LeaseTime, p.SettleTime, p.CheckpointInterval, p.CatalogInterval, s.AttemptTimeout) < 0,
 			"a time, interval or timeout is negative", "make it positive, or zero for its default"),
 		refuseIf(min(s.SplitRows, s.Concurrency, s.RowsPerSecond, s.MaxAttempts) < 0, "a number in Snapshot is negative", "make it positive, or zero for its default"),
@@ -35,7 +43,30 @@ func validate(p *gateway.Pipeline) error {
 		}
 	}
 	for i := range p.Sinks {
-		err = cmp.Or(err, validateSink(&p.Sinks[i], p.Sinks[:i]))
+		config, earlier := &p.Sinks[i], p.Sinks[:i]
+		err = cmp.Or(err, validateSink(config, earlier), validateFormat(config), validateType(config, earlier, env))
+	}
+	return err
+}
+
+func validateState(p *gateway.Pipeline) error {
+	kind, err := store.Table.Find(p.State.Type)
+	if err != nil || p.Snapshot.Function == "" {
+		return err
+	}
+	return declare.FirstProblem(store.FunctionConflicts(kind))
+}
+
+func validateSupplied(p *gateway.Pipeline, supplied map[string]producers.Destination) (err error) {
+	var names []string
+	for _, s := range p.Sinks {
+		names = append(names, s.Name)
+	}
+	for _, name := range slices.Sorted(maps.Keys(supplied)) {
+		err = cmp.Or(err,
+			refuseIf(!slices.Contains(names, name), fmt.Sprintf("WithDestination names sink %q, which the pipeline does not have", name), "use "+declare.QuotedChoice(names)),
+			refuseIf(supplied[name] == nil, fmt.Sprintf("the destination of sink %q is nil", name), "give WithDestination an open destination"),
+		)
 	}
 	return err
 }
@@ -48,10 +79,30 @@ func validateSink(s *gateway.Sink, earlier []gateway.Sink) error {
 		oneOf("Packing"+of, s.Packing, gateway.PackNone, gateway.PackBatch),
 		oneOf("PartitionBy"+of, s.PartitionBy, gateway.ByKey, gateway.ByTable, gateway.ByPipeline),
 		refuseIf(s.Lanes < 0, "Lanes"+of+" is negative", "make it positive, or zero for its default"),
-		refuseIf(s.Format == gateway.Avro && s.Packing == gateway.PackBatch, "the avro messages"+of+" cannot be packed", "use PackNone and LowLatency, or another format"),
 		refuseIf(slices.ContainsFunc(earlier, func(other gateway.Sink) bool { return other.Name == s.Name }), "the name"+of+" is used twice", "rename one"),
-		refuseIf(s.Type == "file" && slices.ContainsFunc(earlier, func(other gateway.Sink) bool { return other.Path == s.Path }), "the Path"+of+" is used twice", "give each sink its own file"),
 	)
+}
+
+func validateFormat(s *gateway.Sink) error {
+	kind, err := formats.Table.Find(string(s.Format))
+	if err != nil {
+		return sink.Named(s.Name, err)
+	}
+	return declare.FirstProblem(kind.Conflicts(s))
+}
+
+func validateType(s *gateway.Sink, earlier []gateway.Sink, env sink.Env) error {
+	kind, err := env.TypeOf(s)
+	switch {
+	case err != nil && s.Type == "":
+		fix := fmt.Sprintf("set it to %s, or pass WithDestination", declare.QuotedChoice(destinations.Table.Names()))
+		return &gateway.Problem{Err: fmt.Errorf("sink %q has no Type", s.Name), Fix: fix}
+	case err != nil:
+		return sink.Named(s.Name, err)
+	case kind.Conflicts == nil:
+		return nil
+	}
+	return declare.FirstProblem(kind.Conflicts(s, earlier))
 }
 
 // usableName accepts what can name one folder.

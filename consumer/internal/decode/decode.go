@@ -15,16 +15,11 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"github.com/sluice/sluice/consumer/internal/source"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/destination"
 	"github.com/sluice/sluice/internal/format"
-	"github.com/sluice/sluice/internal/format/avro"
-	"github.com/sluice/sluice/internal/format/avro/registries"
-	"github.com/sluice/sluice/internal/format/canal"
-	"github.com/sluice/sluice/internal/format/canaljson"
 	"github.com/sluice/sluice/internal/format/convention"
-	"github.com/sluice/sluice/internal/format/jsonformat"
-	"github.com/sluice/sluice/internal/format/openprotocol"
+	"github.com/sluice/sluice/internal/format/formats"
 	"github.com/sluice/sluice/internal/transport/awscall"
 )
 
@@ -33,7 +28,7 @@ type Event struct {
 	format.Event
 	// Line is its line, in the formats that have lines.
 	Line    []byte
-	Message *source.Message
+	Message *destination.Message
 }
 
 // Settings is what a Decoder is made from.
@@ -58,35 +53,23 @@ type Decoder struct {
 
 // New returns the decoder of a format.
 func New(ctx context.Context, settings Settings) (*Decoder, error) {
-	d := &Decoder{settings: settings}
-	switch settings.Format {
-	case gateway.JSON:
-		d.decoder = jsonformat.NewDecoder()
-	case gateway.CanalJSON:
-		d.decoder = canaljson.NewDecoder()
-	case gateway.Canal:
-		d.decoder, d.binary = canal.NewDecoder(), true
-	case gateway.OpenProtocol:
-		d.decoder, d.binary = openprotocol.NewDecoder(), true
-	case gateway.Avro:
-		if settings.Registry == nil && settings.SchemaDir == "" {
-			return nil, &gateway.Problem{Err: errors.New("avro cannot be read without its schemas"), Fix: "set Registry as in the sink, or SchemaDir if it has none"}
-		}
-		registry, err := registries.Open(ctx, settings.Registry, settings.SchemaDir, settings.AWS)
-		if err != nil {
-			return nil, err
-		}
-		d.decoder, d.binary = avro.NewDecoder(registry), true
-	default:
-		return nil, &gateway.Problem{
-			Err: fmt.Errorf("there is no format %q", settings.Format), Fix: `use "json", "canal", "canal_json", "open_protocol" or "avro"`,
-		}
+	kind, err := formats.Table.Find(string(settings.Format))
+	if err != nil {
+		return nil, err
 	}
-	return d, nil
+	if kind.HasSchemas && settings.Registry == nil && settings.SchemaDir == "" {
+		return nil, &gateway.Problem{Err: fmt.Errorf("%s cannot be read without its schemas", kind), Fix: "set Registry as in the sink, or SchemaDir if it has none"}
+	}
+	coders, err := kind.Open(ctx, format.Schemas{Registry: settings.Registry, Folder: settings.SchemaDir, AWS: settings.AWS})
+	if err != nil {
+		return nil, err
+	}
+	framing := coders.NewCodec(format.Settings{}).Framing()
+	return &Decoder{settings: settings, decoder: coders.NewDecoder(), binary: framing.Binary}, nil
 }
 
 // Decode returns a message's events.
-func (d *Decoder) Decode(ctx context.Context, m *source.Message) ([]*Event, error) {
+func (d *Decoder) Decode(ctx context.Context, m *destination.Message) ([]*Event, error) {
 	events, err := d.decode(ctx, m)
 	if err == nil || ctx.Err() != nil {
 		return events, err
@@ -98,7 +81,7 @@ func (d *Decoder) Decode(ctx context.Context, m *source.Message) ([]*Event, erro
 	return nil, &gateway.Problem{Err: fmt.Errorf("%s: %w", m.Name, problem.Err), Fix: problem.Fix}
 }
 
-func (d *Decoder) decode(ctx context.Context, m *source.Message) (events []*Event, err error) {
+func (d *Decoder) decode(ctx context.Context, m *destination.Message) (events []*Event, err error) {
 	body := m.Body
 	pointer, isPointer, err := convention.ParsePointer(body)
 	switch {
@@ -152,7 +135,7 @@ func (d *Decoder) fetch(ctx context.Context, pointer convention.Pointer) (body [
 		return &gateway.Problem{Err: fmt.Errorf("overflow object %s: %w", pointer.URL, err), Fix: awscall.CommonFix(awscall.Code(err), fix)}
 	}
 	bucket, key, _ := convention.SplitURL(pointer.URL)
-	err = source.Call(ctx, d.settings.Log, d.caller, "read "+pointer.URL, min(max(pointer.Size, 0), 1<<31-1), explain, func(ctx context.Context) error {
+	err = destination.Call(ctx, d.settings.Log, d.caller, "read "+pointer.URL, min(max(pointer.Size, 0), 1<<31-1), explain, func(ctx context.Context) error {
 		object, err := d.bucket.GetObject(ctx, &s3.GetObjectInput{Bucket: &bucket, Key: &key})
 		if err != nil {
 			return err

@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/sluice/sluice/consumer/internal/source"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/destination"
 )
 
 // Trigger returns the messages in the event of a Lambda function's Kinesis or SQS trigger.
-func Trigger(payload []byte) (messages []*source.Message, err error) {
+func Trigger(payload []byte) (messages []*destination.Message, err error) {
 	var event struct {
 		Records []struct {
 			EventSource, EventSourceARN, EventID, MessageID, Body string
@@ -24,9 +24,9 @@ func Trigger(payload []byte) (messages []*source.Message, err error) {
 	for _, record := range event.Records {
 		switch record.EventSource {
 		case "aws:kinesis":
-			messages = append(messages, &source.Message{Body: record.Kinesis.Data, Name: "record " + record.EventID})
+			messages = append(messages, &destination.Message{Body: record.Kinesis.Data, Name: "record " + record.EventID})
 		case "aws:sqs":
-			messages = append(messages, &source.Message{
+			messages = append(messages, &destination.Message{
 				Body: []byte(record.Body), Text: true, Unordered: !strings.HasSuffix(record.EventSourceARN, ".fifo"), Name: "message " + record.MessageID,
 			})
 		default:

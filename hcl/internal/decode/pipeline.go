@@ -109,7 +109,7 @@ func (b *block) afterSource() {
 	if state := b.child("state"); state != nil {
 		state.state()
 	} else if !b.meant["state"] {
-		p.State = gateway.State{Type: "local", Dir: fetch.LocalPath(b.file.Origin, defaultStateDir())}
+		p.State = defaultState(b.file.Origin)
 	}
 	if snapshot := b.child("snapshot"); snapshot != nil {
 		snapshot.snapshot()
@@ -124,10 +124,12 @@ func (b *block) afterSource() {
 	}
 }
 
-func defaultStateDir() string {
+// defaultState is that of a file without a state block.
+func defaultState(origin string) gateway.State {
 	var p gateway.Pipeline
 	p.SetDefaults()
-	return p.State.Dir
+	p.State.Dir = fetch.LocalPath(origin, p.State.Dir)
+	return p.State
 }
 
 // plainName matches what is safe in a file name, a Redis key and a metric's label.

@@ -69,18 +69,15 @@ var Schema = map[string]Kind{
 	},
 	"state": {
 		Labels:  []string{"type"},
-		Types:   []Type{{"local", []string{"dir"}}, {"redis", []string{"url", "user", "password", "ca_file"}}},
+		Types:   stateTypes(),
 		Example: `state "redis" { url = "redis://127.0.0.1:6379" }`,
 	},
 	"sink": {
 		Labels:     []string{"type", "name"},
 		Attributes: []string{"mode", "format", "packing", "partition_by", "lanes", "tables", "ops"},
-		Types: []Type{
-			{"kinesis", []string{"stream", "overflow"}}, {"sqs", []string{"queue_url", "ordered", "overflow"}},
-			{"file", []string{"path"}}, {Name: "stdout"},
-		},
-		Blocks:  []string{"registry"},
-		Example: `sink "stdout" "out" {}`,
+		Types:      sinkTypes(),
+		Blocks:     []string{"registry"},
+		Example:    `sink "stdout" "out" {}`,
 	},
 	"registry": {
 		Labels:  []string{"type"},

@@ -1,15 +1,14 @@
 package decode
 
 import (
-	"cmp"
 	"math"
 	"regexp"
 	"strings"
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/hcl/internal/dburl"
 	"github.com/sluice/sluice/hcl/internal/fetch"
+	"github.com/sluice/sluice/internal/store"
 )
 
 var functionName = regexp.MustCompile(`^((arn:[\w-]+:lambda:[\w-]+:)?\d+:function:)?[\w.-]{1,64}(:[\w$.-]+)?$`)
@@ -23,9 +22,8 @@ func (b *block) snapshot() {
 	s.MaxAttempts = b.count("max_attempts", MaxAttempts)
 	s.AttemptTimeout = b.duration("attempt_timeout", time.Millisecond)
 	s.Function = b.matching("function", functionName, `It must be a Lambda function's name or ARN, such as "shop-snapshot".`)
-	if b.given("function") && b.pipeline.State.Type == "local" {
-		b.Mistake(b.at("function"), "function needs Redis",
-			`A Lambda function cannot reach local state. Add state "redis" { url = "redis://..." }, or remove function to run splits in-process.`)
+	if kind, err := store.Table.Find(b.pipeline.State.Type); err == nil && b.given("function") {
+		b.report(store.FunctionConflicts(kind))
 	}
 	if b.given("function") && s.AttemptTimeout > MaxFunctionTime {
 		b.invalid("attempt_timeout", `A Lambda function runs for at most "15m". Shorten it; a split that takes longer is cut smaller.`)
@@ -54,14 +52,9 @@ func (b *block) hook() gateway.Hook {
 
 func (b *block) state() {
 	s := &b.pipeline.State
-	switch s.Type = b.variant; s.Type {
-	case "local":
-		s.Dir = b.localPath("dir", cmp.Or(b.text("dir"), defaultStateDir()))
-	case "redis":
-		s.URL, s.User, s.Password, s.CA = b.serverURL(dburl.Redis), b.text("user"), b.password(), b.certificates()
-		if b.given("ca_file") && strings.HasPrefix(s.URL, "redis://") {
-			b.Mistake(b.at("ca_file"), "ca_file needs TLS", "Start the url with rediss://, or remove ca_file.")
-		}
+	s.Type = b.variant
+	if kind, err := store.Table.Find(s.Type); err == nil {
+		kind.Decode(entryBlock{b}, s)
 	}
 }
 

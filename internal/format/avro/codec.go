@@ -238,4 +238,4 @@ func (c *codec) AppendControl(dst []byte, _ format.Control) []byte { return dst 
 
 func (c *codec) State() []byte { return nil }
 
-func (c *codec) Framing() format.Framing { return format.Framing{Binary: true, Single: true} }
+func (c *codec) Framing() format.Framing { return format.Framing{Binary: true} }

@@ -6,35 +6,31 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
 	"github.com/sluice/sluice/internal/format/avro"
-	"github.com/sluice/sluice/internal/format/canal"
-	"github.com/sluice/sluice/internal/format/canaljson"
-	"github.com/sluice/sluice/internal/format/jsonformat"
-	"github.com/sluice/sluice/internal/format/openprotocol"
+	"github.com/sluice/sluice/internal/format/formats"
 )
 
-var allFormats = []gateway.Format{gateway.JSON, gateway.Canal, gateway.CanalJSON, gateway.OpenProtocol, gateway.Avro}
+var allFormats = func() (names []gateway.Format) {
+	for _, kind := range formats.Table.Entries {
+		names = append(names, kind.Name)
+	}
+	return names
+}()
 
 // pair is a format's two ends.
 type pair struct {
 	format.Codec
 	format.Decoder
+	kind    *format.Type
 	schemas avro.Registry
 }
 
 func newPair(t testing.TB, name gateway.Format) pair {
-	settings := format.Settings{Pipeline: "shop"}
-	switch name {
-	case gateway.JSON:
-		return pair{Codec: jsonformat.New(settings), Decoder: jsonformat.NewDecoder()}
-	case gateway.Canal:
-		return pair{Codec: canal.New(settings), Decoder: canal.NewDecoder()}
-	case gateway.CanalJSON:
-		return pair{Codec: canaljson.New(settings), Decoder: canaljson.NewDecoder()}
-	case gateway.OpenProtocol:
-		return pair{Codec: openprotocol.New(settings), Decoder: openprotocol.NewDecoder()}
+	kind, folder := must(formats.Table.Find(string(name))), ""
+	if kind.HasSchemas {
+		folder = t.TempDir()
 	}
-	folder := avro.NewFolder(t.TempDir())
-	return pair{avro.New(settings, folder), avro.NewDecoder(folder), folder}
+	coders := must(kind.Open(t.Context(), format.Schemas{Folder: folder}))
+	return pair{coders.NewCodec(format.Settings{Pipeline: "shop"}), coders.NewDecoder(), kind, avro.NewFolder(folder)}
 }
 
 func eachFormat(t *testing.T, test func(t *testing.T, name gateway.Format, p pair)) {

@@ -18,9 +18,10 @@ import (
 	"github.com/sluice/sluice/internal/format/avro"
 	"github.com/sluice/sluice/internal/format/canal"
 	"github.com/sluice/sluice/internal/format/canaljson"
+	"github.com/sluice/sluice/internal/format/convention"
+	"github.com/sluice/sluice/internal/format/formats"
 	"github.com/sluice/sluice/internal/format/jsonformat"
 	"github.com/sluice/sluice/internal/format/openprotocol"
-	"github.com/sluice/sluice/internal/format/wire"
 )
 
 // releasedDigests pins the files in testdata/released, which hold what commit 4b87e7d wrote and read.
@@ -200,7 +201,7 @@ func transcribe(t *testing.T, name gateway.Format) *transcript {
 	}
 	codec, _ := releasedCodec(name, nil, nil)
 	framing := codec.Framing()
-	s.add("framing", fmt.Sprintf("binary %t, single %t, lone barriers %t", framing.Binary, framing.Single, framing.LoneBarriers))
+	s.add("framing", fmt.Sprintf("binary %t, single %t, lone barriers %t", framing.Binary, must(formats.Table.Find(string(name))).Single, framing.LoneBarriers))
 	return s
 }
 
@@ -219,9 +220,9 @@ func TestReleasedMessages(t *testing.T) {
 // A key that moved to another lane, or a lane to another shard, would lose its order across an upgrade.
 func TestReleasedLanesAndHeaders(t *testing.T) {
 	s := &transcript{}
-	var hasher wire.Hasher
+	var hasher convention.Hasher
 	lanesOf := func(hash uint64) string {
-		return fmt.Sprintf("%016x %d %d %d %d", hash, wire.Lane(hash, 1), wire.Lane(hash, 7), wire.Lane(hash, 64), wire.Lane(hash, 1000))
+		return fmt.Sprintf("%016x %d %d %d %d", hash, convention.Lane(hash, 1), convention.Lane(hash, 7), convention.Lane(hash, 64), convention.Lane(hash, 1000))
 	}
 	for _, name := range []gateway.TableName{{Schema: "public", Name: "orders"}, {Schema: "publi", Name: "corders"}, {Schema: "名", Name: "a.b"}} {
 		for _, key := range [][]int{nil, {0}, {1}, {1, 0}} {
@@ -232,9 +233,9 @@ func TestReleasedLanesAndHeaders(t *testing.T) {
 		}
 	}
 	for _, lanes := range []int{1, 2, 7, 64, 1000} {
-		s.add(fmt.Sprint("hash keys of ", lanes, " lanes"), fmt.Sprint(wire.HashKey(0, lanes), wire.HashKey(lanes/2, lanes), wire.HashKey(lanes-1, lanes)))
+		s.add(fmt.Sprint("hash keys of ", lanes, " lanes"), fmt.Sprint(convention.HashKey(0, lanes), convention.HashKey(lanes/2, lanes), convention.HashKey(lanes-1, lanes)))
 	}
-	s.add("overflow pointer", string(wire.Pointer{Lane: 3, ID: "1-2-3", URL: "s3://bucket/a&b é", Size: 15000000}.Append(nil)))
+	s.add("overflow pointer", string(convention.Pointer{Lane: 3, ID: "1-2-3", URL: "s3://bucket/a&b é", Size: 15000000}.Append(nil)))
 	s.add("Confluent header", string(avro.ConfluentHeader.With([]byte{0, 0, 1, 2})))
 	s.add("Glue header", string(avro.GlueHeader.With([]byte("0123456789abcdef"))))
 	s.mustEqual(t, readReleased(t, "wire"))

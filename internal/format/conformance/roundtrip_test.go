@@ -154,7 +154,7 @@ func TestRoundTrip(t *testing.T) {
 			for range 4 {
 				var joined []byte
 				var wants []format.Event
-				for len(wants) == 0 || !p.Framing().Single && g.IntN(2) == 0 {
+				for len(wants) == 0 || !p.kind.Single && g.IntN(2) == 0 {
 					change, route, want := g.change()
 					joined, wants = must(p.AppendChange(t.Context(), joined, change, route)), append(wants, want)
 				}

@@ -8,7 +8,7 @@ import (
 
 	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/source"
-	"github.com/sluice/sluice/runtime/internal/sinks"
+	"github.com/sluice/sluice/runtime/internal/sink"
 )
 
 func TestHealthAndLiveness(t *testing.T) {
@@ -28,7 +28,7 @@ func TestHealthAndLiveness(t *testing.T) {
 	} {
 		m := &monitor.Monitor{}
 		m.Update(func(g *monitor.Gauges) { *g = c.gauges })
-		r := New("shop", m, func() map[string]*sinks.Target { return nil }, nil)
+		r := New("shop", m, func() map[string]*sink.Target { return nil }, nil)
 		for path, want := range map[string]int{"/healthz": c.healthz, "/livez": c.livez} {
 			answer := httptest.NewRecorder()
 			r.routes().ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, path, nil))

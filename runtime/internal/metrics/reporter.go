@@ -13,7 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/source"
-	"github.com/sluice/sluice/runtime/internal/sinks"
+	"github.com/sluice/sluice/runtime/internal/sink"
 )
 
 const (
@@ -25,14 +25,14 @@ const (
 type Reporter struct {
 	pipeline string
 	monitor  *monitor.Monitor
-	targets  func() map[string]*sinks.Target
+	targets  func() map[string]*sink.Target
 	source   source.Admin
 	// backlog is the last measure, or nil.
 	backlog atomic.Pointer[source.Backlog]
 }
 
 // New returns a reporter. Targets lists the sinks that are open, by name.
-func New(pipeline string, m *monitor.Monitor, targets func() map[string]*sinks.Target, source source.Admin) *Reporter {
+func New(pipeline string, m *monitor.Monitor, targets func() map[string]*sink.Target, source source.Admin) *Reporter {
 	return &Reporter{pipeline: pipeline, monitor: m, targets: targets, source: source}
 }
 

@@ -1,0 +1,163 @@
+package file
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"math"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/destination"
+)
+
+const (
+	filePartition = "file"
+	chunkBytes    = 1 << 20
+	lookEvery     = 50 * time.Millisecond
+)
+
+// lines reads a file. Its cursor is the hash of the first line, which tells a rotated file from its successor, and an offset.
+type lines struct {
+	path   string
+	follow bool
+	log    *slog.Logger
+	resume string
+
+	file            *os.File
+	identity        string
+	offset          int64
+	drained, waited bool
+}
+
+type reading struct{}
+
+// Identity is empty, because the cursor knows its file wherever that is moved.
+func (reading) Identity(string) string { return "" }
+
+func (reading) Consumes() bool { return false }
+
+// OpenReader opens a file. Unless it is followed, it must exist.
+func (reading) OpenReader(_ context.Context, options destination.ReadOptions) (destination.Reader, error) {
+	return &lines{path: options.Location, follow: options.Follow, log: options.Log, resume: options.Cursors[filePartition]}, nil
+}
+
+func (l *lines) Read(ctx context.Context, _ bool) ([]*destination.Message, error) {
+	if l.drained {
+		if err := backoff.Sleep(ctx, lookEvery); err != nil {
+			return nil, err
+		}
+	}
+	if l.file == nil {
+		if err := l.open(); err != nil || l.file == nil {
+			return nil, err
+		}
+	}
+	// Asked first, since the writer finishes with a moved file before it begins the next.
+	replaced := l.replaced()
+	messages, err := l.next()
+	if l.drained = len(messages) == 0 && !replaced; len(messages) == 0 && replaced {
+		l.Close()
+	}
+	return messages, err
+}
+
+func (l *lines) open() error {
+	file, err := os.Open(l.path)
+	switch missing := errors.Is(err, fs.ErrNotExist); {
+	case missing && l.follow:
+		if !l.waited {
+			l.log.Info("waiting for the file to be created", "path", l.path)
+		}
+		l.waited, l.drained = true, true
+		return nil
+	case missing:
+		return &gateway.Problem{Err: err, Fix: "correct the path, or run the pipeline, which creates the file"}
+	case err != nil:
+		return err
+	}
+	l.file, l.offset = file, 0
+	if l.resume == "" {
+		return nil
+	}
+	first, err := l.from(0).ReadBytes('\n')
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	identity, text, _ := strings.Cut(l.resume, ":")
+	l.resume = ""
+	if offset, err := strconv.ParseInt(text, 10, 64); err == nil && identity == identify(first) && l.startsLine(offset) {
+		l.identity, l.offset = identity, offset
+		return nil
+	}
+	l.log.Warn("the checkpoint belongs to a file that has been moved or cut since; reading the present one from its start", "path", l.path)
+	return nil
+}
+
+func identify(firstLine []byte) string { return strconv.FormatUint(xxhash.Sum64(firstLine), 16) }
+
+func (l *lines) startsLine(offset int64) bool {
+	var before [1]byte
+	_, err := l.file.ReadAt(before[:], offset-1)
+	return err == nil && before[0] == '\n'
+}
+
+// replaced reports whether the path names another file by now, or a shorter one.
+func (l *lines) replaced() bool {
+	named, err := os.Stat(l.path)
+	if err != nil {
+		return false
+	}
+	open, err := l.file.Stat()
+	return err == nil && (!os.SameFile(named, open) || open.Size() < l.offset)
+}
+
+func (l *lines) from(offset int64) *bufio.Reader {
+	return bufio.NewReaderSize(io.NewSectionReader(l.file, offset, math.MaxInt64-offset), 64<<10)
+}
+
+// next returns whole lines only: a restarted writer cuts a torn one off.
+func (l *lines) next() (messages []*destination.Message, err error) {
+	reader := l.from(l.offset)
+	for end := l.offset + chunkBytes; l.offset < end; {
+		line, err := reader.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read %s: %w", l.path, err)
+		}
+		if l.offset == 0 {
+			l.identity = identify(line)
+		}
+		name := "the line at byte " + strconv.FormatInt(l.offset, 10)
+		l.offset += int64(len(line))
+		messages = append(messages, &destination.Message{
+			Body: line, Text: true, Name: name, Partition: filePartition, Cursor: l.identity + ":" + strconv.FormatInt(l.offset, 10),
+		})
+	}
+	return messages, nil
+}
+
+func (l *lines) MoveEnd() { l.drained = false }
+
+func (l *lines) Drained() bool { return l.drained }
+
+func (l *lines) Acknowledge(context.Context) error { return nil }
+
+func (l *lines) Close() {
+	if l.file != nil {
+		_ = l.file.Close() // it was only read
+		l.file = nil
+	}
+}

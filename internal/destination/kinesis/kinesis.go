@@ -1,0 +1,52 @@
+// Package kinesis is the sink type "kinesis". Its producer is public, in producers/kinesis.
+package kinesis
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/declare"
+	"github.com/sluice/sluice/internal/destination"
+	"github.com/sluice/sluice/producers"
+	"github.com/sluice/sluice/producers/kinesis"
+)
+
+// Type is the sink type's entry in the table.
+var Type = destination.Type{
+	Name:       "kinesis",
+	Attributes: []string{"stream"},
+	Decode:     decode,
+	Location:   func(sink *gateway.Sink) string { return sink.Stream },
+	Overflows:  true,
+	Writing:    writing{},
+	Reading:    reading{},
+}
+
+var streamName = regexp.MustCompile(`^(arn:[\w-]+:kinesis:[\w-]+:\d+:stream/)?[\w.-]{1,128}$`)
+
+func decode(b declare.Block, _ *gateway.Pipeline, sink *gateway.Sink) {
+	b.Require("stream", `"shop-changes"`)
+	sink.Stream = b.Matching("stream", streamName, `It must be a Kinesis stream's name or ARN, such as "shop-changes".`)
+}
+
+type writing struct{}
+
+func (writing) Open(ctx context.Context, sink *gateway.Sink, env destination.Env) (producers.Destination, error) {
+	config, err := env.AWS(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return kinesis.Open(ctx, config, sink.Stream)
+}
+
+func (writing) Check(ctx context.Context, sink *gateway.Sink, env destination.Env) destination.Report {
+	config, err := env.AWS(ctx)
+	if err != nil {
+		return destination.Report{Err: err, Fix: destination.ReachAWS}
+	}
+	limits, err := kinesis.Check(ctx, config, sink.Stream)
+	success := fmt.Sprintf("stream %s takes records of up to %d bytes; open shards: %d", sink.Stream, limits.MessageBytes, limits.Shards)
+	return destination.Report{Limits: limits, Success: success, Err: err, Fix: destination.ReachAWS}
+}

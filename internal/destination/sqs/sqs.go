@@ -1,0 +1,72 @@
+// Package sqs is the sink type "sqs". Its producer is public, in producers/sqs.
+package sqs
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/declare"
+	"github.com/sluice/sluice/internal/destination"
+	"github.com/sluice/sluice/producers"
+	"github.com/sluice/sluice/producers/sqs"
+)
+
+// Type is the sink type's entry in the table.
+var Type = destination.Type{
+	Name:         "sqs",
+	Attributes:   []string{"queue_url", "ordered"},
+	Decode:       decode,
+	Location:     func(sink *gateway.Sink) string { return sink.QueueURL },
+	Deduplicates: true,
+	Overflows:    true,
+	Unordered:    unordered,
+	Writing:      writing{},
+	Reading:      reading{},
+}
+
+var queueURL = regexp.MustCompile(`^https?://[^/\s@]+/\S*[^/\s]$`)
+
+// decode knows a standard queue by its name, and so refuses offline what the queue's limits would.
+func decode(b declare.Block, _ *gateway.Pipeline, sink *gateway.Sink) {
+	const example = `"https://sqs.eu-west-1.amazonaws.com/123456789012/jobs.fifo"`
+	b.Require("queue_url", example)
+	sink.QueueURL = b.Matching("queue_url", queueURL, "It must be the queue's URL, not its name or ARN, such as "+example+".")
+	sink.Unordered = b.IsFalse("ordered")
+	fifo := strings.HasSuffix(sink.QueueURL, ".fifo")
+	standard := sink.QueueURL != "" && !fifo
+	switch {
+	case sink.Mode != "" && sink.Mode != gateway.LowLatency && (standard || sink.Unordered && !fifo):
+		b.Mistake("mode", fmt.Sprintf("Mode %s needs a FIFO queue", sink.Mode),
+			`A standard queue keeps no order. Use a queue whose name ends in .fifo, without ordered = false; or use mode = "low_latency".`)
+	case standard && !sink.Unordered && b.Known("ordered"):
+		b.Mistake("queue_url", "A standard queue keeps no order",
+			"Use a FIFO queue, whose name ends in .fifo. If your consumer copes with any order, add ordered = false.")
+	}
+}
+
+func unordered(sink *gateway.Sink) (cause, instead string) {
+	return sink.QueueURL + " is a standard queue, which keeps no order", "a FIFO queue"
+}
+
+type writing struct{}
+
+func (writing) Open(ctx context.Context, sink *gateway.Sink, env destination.Env) (producers.Destination, error) {
+	config, err := env.AWS(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return sqs.Open(ctx, config, sink.QueueURL)
+}
+
+func (writing) Check(ctx context.Context, sink *gateway.Sink, env destination.Env) destination.Report {
+	config, err := env.AWS(ctx)
+	if err != nil {
+		return destination.Report{Err: err, Fix: destination.ReachAWS}
+	}
+	limits, err := sqs.Check(ctx, config, sink.QueueURL)
+	success := fmt.Sprintf("queue %s takes messages of up to %d bytes", sink.QueueURL, limits.MessageBytes)
+	return destination.Report{Limits: limits, Success: success, Err: err, Fix: destination.ReachAWS}
+}

@@ -1,0 +1,112 @@
+// Package destination says what a type of sink is: what it allows, and how it is
+// declared, opened, checked and read back. Each type has a folder below, and
+// package destinations is their table.
+package destination
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/declare"
+	"github.com/sluice/sluice/producers"
+)
+
+// Type is a sink type's entry in the table. Location and Writing are required.
+type Type struct {
+	Name string
+
+	// Attributes are those that the type adds to a sink block, and Decode reads
+	// them. One that has no field in gateway.Sink goes in its Attributes.
+	Attributes []string
+	// Decode finds the sink's common attributes set, and in the pipeline its state and its earlier sinks.
+	Decode func(declare.Block, *gateway.Pipeline, *gateway.Sink)
+	// Conflicts returns what the type does not allow, of a file or of a declaration built in Go.
+	Conflicts func(sink *gateway.Sink, earlier []gateway.Sink) []declare.Conflict
+	// Location names the sink's stream, queue or file.
+	Location func(*gateway.Sink) string
+
+	// OneLane is set if the destination is a single sequence, which keeps all its messages in order.
+	OneLane bool
+	// InProcess is set if only the streamer's process can write to it, and so no function.
+	InProcess bool
+	// Synchronous is set if every write is answered, so that none can land late.
+	Synchronous bool
+	// Deduplicates is set if it drops a message whose id it has seen.
+	Deduplicates bool
+	// Overflows is set if its messages have a limit. It adds the attribute overflow.
+	Overflows bool
+	// SchemasBeside is set if Location is a path, beside which a format keeps its schemas.
+	SchemasBeside bool
+	// Unordered words the refusal of a destination whose limits say that it keeps no order.
+	Unordered func(*gateway.Sink) (cause, instead string)
+
+	// The two sides are interfaces, so that the linker leaves out the one that a program never calls.
+	Writing Writing
+	// Reading is nil if the destination keeps nothing.
+	Reading Reading
+}
+
+// Writing is the writing side of a type.
+type Writing interface {
+	// Open is called for each term of a leader, and once in a function.
+	Open(context.Context, *gateway.Sink, Env) (producers.Destination, error)
+	// Check tests what Open and writing need, and changes nothing.
+	Check(context.Context, *gateway.Sink, Env) Report
+}
+
+// Env is what a destination may need from the process.
+type Env struct {
+	// AWS loads the SDK's settings, which only those who use AWS should ask for.
+	AWS    func(context.Context) (aws.Config, error)
+	Stdout io.Writer
+}
+
+// Report is what a check found.
+type Report struct {
+	Limits producers.Limits
+	// Success is shown if Err is nil. Fix is shown for an Err that is not a Problem.
+	Success string
+	Err     error
+	Fix     string
+}
+
+// ReachAWS is the fix for a call to AWS that got no answer.
+const ReachAWS = "make sure that AWS credentials and a region are set, and that the service can be reached from here: in a VPC, through NAT or an endpoint"
+
+func (t *Type) String() string { return t.Name }
+
+// SchemaFolder returns the folder that holds the schemas of a sink without a registry.
+func (t *Type) SchemaFolder(pipeline *gateway.Pipeline, sink *gateway.Sink) string {
+	if t.SchemasBeside {
+		return t.Location(sink) + ".schemas"
+	}
+	return filepath.Join(cmp.Or(pipeline.State.Dir, ".sluice"), "schemas")
+}
+
+// CheckOrder refuses a destination that keeps no order, unless the sink can do without.
+func (t *Type) CheckOrder(sink *gateway.Sink, limits producers.Limits) error {
+	if !limits.Unordered || sink.Unordered && sink.Mode == gateway.LowLatency {
+		return nil
+	}
+	cause, instead := t.Location(sink)+" keeps no order", "a destination that does"
+	if t.Unordered != nil {
+		cause, instead = t.Unordered(sink)
+	}
+	if sink.Mode != gateway.LowLatency {
+		return &gateway.Problem{
+			Err: fmt.Errorf("%s, and %s depends on order", cause, sink.Mode),
+			Fix: fmt.Sprintf(`use %s, or set mode = "low_latency" and ordered = false`, instead),
+		}
+	}
+	return &gateway.Problem{
+		Err: errors.New(cause),
+		Fix: fmt.Sprintf("use %s, or set ordered = false if its consumers compare positions", instead),
+	}
+}

@@ -1,0 +1,9 @@
+package canaljson
+
+import (
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/format"
+)
+
+// Type is the format's entry in the table.
+var Type = format.Type{Name: gateway.CanalJSON, Open: format.WithoutSchemas(New, NewDecoder)}

@@ -1,0 +1,9 @@
+package jsonformat
+
+import (
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/format"
+)
+
+// Type is the format's entry in the table.
+var Type = format.Type{Name: gateway.JSON, PrintsAsIs: true, Open: format.WithoutSchemas(New, NewDecoder)}

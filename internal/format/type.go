@@ -1,0 +1,78 @@
+package format
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/declare"
+)
+
+// Type is a format's entry in the table of package formats.
+type Type struct {
+	Name gateway.Format
+	// Single is set if a message can hold only one event, so that it is never packed.
+	Single bool
+	// RowsOnly is set if there are no DDL or transaction events, which the consistent modes need.
+	RowsOnly bool
+	// HasSchemas is set if messages name schemas, which are kept in a registry or a folder.
+	HasSchemas bool
+	// PrintsAsIs is set if tail shows the format's own lines, and not what it decodes from them.
+	PrintsAsIs bool
+	// Open makes no call. Only a format that HasSchemas uses its arguments.
+	Open func(context.Context, Schemas) (Coders, error)
+}
+
+// Schemas says where a format keeps its schemas: in Registry or, if that is nil, in Folder.
+type Schemas struct {
+	Registry *gateway.Registry
+	Folder   string
+	// AWS is called only for a registry on AWS.
+	AWS func(context.Context) (aws.Config, error)
+}
+
+// Coders makes the two ends of an open format. It is safe for concurrent use.
+type Coders struct {
+	NewCodec   func(Settings) Codec
+	NewDecoder func() Decoder
+	// CheckSchemas reports whether the schemas can be reached. It is nil for a format without any.
+	CheckSchemas func(context.Context) error
+}
+
+// WithoutSchemas returns the Open of a format whose messages stand alone.
+func WithoutSchemas(newCodec func(Settings) Codec, newDecoder func() Decoder) func(context.Context, Schemas) (Coders, error) {
+	return func(context.Context, Schemas) (Coders, error) {
+		return Coders{NewCodec: newCodec, NewDecoder: newDecoder}, nil
+	}
+}
+
+func (t *Type) String() string { return string(t.Name) }
+
+// Conflicts returns what the format does not allow of a sink, which may lack its defaults.
+func (t *Type) Conflicts(sink *gateway.Sink) []declare.Conflict {
+	var conflicts []declare.Conflict
+	name := t.String()
+	title := strings.ToUpper(name[:1]) + name[1:]
+	if t.RowsOnly && sink.Mode != "" && sink.Mode != gateway.LowLatency {
+		conflicts = append(conflicts, declare.Conflict{
+			Attribute: "mode",
+			Summary:   fmt.Sprintf("Format %s cannot be %s", name, sink.Mode),
+			Advice:    title + ` has no DDL or transaction events. Use mode = "low_latency", or another format.`,
+			Cause:     fmt.Sprintf("sink %s: %s has no DDL or transaction events, which %s needs", sink.Name, name, sink.Mode),
+			Fix:       "use LowLatency, or another format",
+		})
+	}
+	if t.Single && sink.Packing == gateway.PackBatch {
+		conflicts = append(conflicts, declare.Conflict{
+			Attribute: "packing",
+			Summary:   fmt.Sprintf("Format %s cannot be packed", name),
+			Advice:    fmt.Sprintf("Each %s message holds one event. Remove packing, or use another format.", title),
+			Cause:     fmt.Sprintf("the %s messages of sink %q cannot be packed", name, sink.Name),
+			Fix:       "use PackNone and LowLatency, or another format",
+		})
+	}
+	return conflicts
+}

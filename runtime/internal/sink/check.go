@@ -1,0 +1,94 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/destination"
+)
+
+// Subject is that of every finding about a sink.
+func Subject(sinkName string) string { return "sink " + sinkName }
+
+// Check tests a sink's preconditions, and changes nothing.
+func Check(ctx context.Context, pipeline *gateway.Pipeline, config gateway.Sink, env Env) []gateway.Finding {
+	c := checker{pipeline: pipeline, config: &config, env: env, subject: Subject(config.Name)}
+	var err error
+	if c.kind, err = env.TypeOf(&config); err != nil {
+		return c.verdict(err, "", "")
+	}
+	// Without AWS settings, several parts would say the same.
+	return slices.Compact(slices.Concat(c.destination(ctx), c.overflow(ctx), c.format(ctx)))
+}
+
+// checker checks the parts of one sink.
+type checker struct {
+	pipeline *gateway.Pipeline
+	config   *gateway.Sink
+	kind     *destination.Type
+	env      Env
+	subject  string
+}
+
+func (c *checker) verdict(err error, success, fix string) []gateway.Finding {
+	if err != nil {
+		return []gateway.Finding{gateway.Failed(c.subject, err, fix)}
+	}
+	return []gateway.Finding{{Level: gateway.OK, Subject: c.subject, Message: success}}
+}
+
+func (c *checker) destination(ctx context.Context) []gateway.Finding {
+	report := c.kind.Writing.Check(ctx, c.config, c.env.forDestination())
+	if report.Err == nil {
+		report.Err = c.kind.CheckOrder(c.config, report.Limits)
+	}
+	findings := c.verdict(report.Err, report.Success, report.Fix)
+	if report.Limits.Shards > c.config.Lanes {
+		findings = append(findings, c.idleShards(report.Limits.Shards))
+	}
+	return findings
+}
+
+func (c *checker) idleShards(shards int) gateway.Finding {
+	stream := "the stream"
+	if location := c.kind.Location(c.config); location != "" {
+		stream = "stream " + location
+	}
+	fix := fmt.Sprintf("set lanes to %d or more", shards)
+	if c.config.PartitionBy == gateway.ByPipeline {
+		fix = `set partition_by = "key"`
+	}
+	return gateway.Finding{
+		Level: gateway.Warning, Subject: c.subject,
+		Message: fmt.Sprintf("%s has more shards (%d) than the sink has lanes (%d), so some shards get nothing", stream, shards, c.config.Lanes),
+		Fix:     fix + " (a pipeline that has run then needs `sluice reset`), or use fewer shards",
+	}
+}
+
+func (c *checker) overflow(ctx context.Context) []gateway.Finding {
+	bucket, err := openOverflow(ctx, c.config, c.kind, c.env)
+	switch {
+	case err != nil:
+		return c.verdict(err, "", destination.ReachAWS)
+	case bucket == nil:
+		return nil
+	}
+	defer bucket.Close()
+	return []gateway.Finding{bucket.Check(ctx, c.subject)}
+}
+
+func (c *checker) format(ctx context.Context) []gateway.Finding {
+	opened, err := openFormat(ctx, c.pipeline, c.config, c.kind, c.env)
+	switch {
+	case err != nil:
+		return c.verdict(err, "", destination.ReachAWS)
+	case opened.CheckSchemas == nil:
+		return nil
+	case c.config.Registry == nil:
+		folder := c.kind.SchemaFolder(c.pipeline, c.config)
+		return c.verdict(opened.CheckSchemas(ctx), "schemas are kept in "+folder, "make that folder writable, or add a registry block")
+	}
+	return c.verdict(opened.CheckSchemas(ctx), "the schema registry answers", "make sure that the registry can be reached from here")
+}

@@ -1,0 +1,93 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/format/convention"
+	"github.com/sluice/sluice/internal/transport"
+	"github.com/sluice/sluice/internal/transport/overflow"
+	"github.com/sluice/sluice/producers"
+)
+
+// uploader stores in S3 the parcels that no message can hold.
+type uploader struct {
+	bucket *overflow.Bucket
+	// folder is the pipeline's and the sink's part of an object's name.
+	folder  string
+	framing producers.Framing
+	meter   *meter
+	life    *life
+}
+
+// store uploads a parcel under the name of its event, and returns its pointer.
+func (u *uploader) store(ctx context.Context, event string, p *parcel) (convention.Pointer, error) {
+	body := p.body
+	if u.framing.Frame != nil {
+		body = u.framing.Frame(make([]byte, 0, len(body)+u.framing.Overhead), body)
+	}
+	name := fmt.Sprintf("%s/%s-%d", u.folder, event, p.to.lane)
+	if p.change.Replay {
+		name += "-replay"
+	}
+	pointer := convention.Pointer{Lane: p.to.lane, ID: string(p.change.AppendID(nil)), URL: u.bucket.URL(name), Size: len(body)}
+	return pointer, u.put(ctx, name, body)
+}
+
+// put tries until the object is stored, or trying is useless.
+func (u *uploader) put(ctx context.Context, name string, body []byte) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(u.life.ctx, cancel)()
+	see, began := u.meter.observer(), time.Now()
+	defer see.Failing(nil)
+	for failures := 1; ; failures++ {
+		delivery := u.bucket.Put(ctx, u.life.checkGuard, name, body)
+		if delivery.Status == transport.Stored || delivery.Status == transport.Fatal {
+			return delivery.Err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		see.Retried(1, delivery.Err)
+		if time.Since(began) >= transport.FailingAfter {
+			see.Failing(delivery.Err)
+		}
+		if err := backoff.Sleep(ctx, backoff.Delay(failures)); err != nil {
+			return err
+		}
+	}
+}
+
+func tooLarge(p *parcel, limit int) error {
+	what, fix := "a control event", "raise the destination's limit on the size of a message"
+	if change := p.change; change != nil {
+		what = fmt.Sprintf("an event of table %s (%s)", change.Table.TableName, describeKey(change))
+		fix = `set overflow = "s3://bucket/prefix" on the sink, or leave the large column out with exclude_columns; then start Sluice again, without a reset`
+	}
+	return &gateway.Problem{Err: fmt.Errorf("%s is too large: it has %d bytes, and a message holds %d", what, len(p.body), limit), Fix: fix}
+}
+
+func describeKey(change *gateway.Change) string {
+	row := change.KeyRow()
+	if row == nil || len(change.Table.Key) == 0 {
+		return "no key, position " + change.Position.String()
+	}
+	var parts []string
+	for _, i := range change.Table.Key {
+		column, data := change.Table.Columns[i], row[i].Data
+		verb := "%s=%.100q"
+		if column.Kind == gateway.KindInt || column.Kind == gateway.KindUint {
+			verb = "%s=%s"
+		} else if !utf8.Valid(data) {
+			verb = "%s=0x%.100x"
+		}
+		parts = append(parts, fmt.Sprintf(verb, column.Name, data))
+	}
+	return "key " + strings.Join(parts, ", ")
+}

@@ -1,0 +1,176 @@
+package sink
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/format"
+	"github.com/sluice/sluice/producers"
+)
+
+// Options configures one Sink.
+type Options struct {
+	// State is what an earlier Sink's Seal returned, or nil.
+	State []byte
+	// Guard, if set, is called from any goroutine right before every request or
+	// file write. An error fails the Sink.
+	Guard func() error
+	// Snapshot is set for a Sink that carries only snapshot rows, and yields to the live one.
+	Snapshot bool
+}
+
+// Sink is one ordered flow of changes. Write, Resolve and Seal are called from
+// one goroutine. Any error from them, their context's included, fails the Sink,
+// since part of a change may have left.
+type Sink struct {
+	target    *Target
+	life      *life
+	announcer sync.WaitGroup
+	// closing spares a producer a second Close.
+	closing sync.Once
+
+	// mu is held through each call, so that the announcer runs between them.
+	mu            sync.Mutex
+	filter        filter
+	lanes         laneChooser
+	encoder       encoder
+	codec         format.Codec
+	output        *output
+	announcements announcements
+}
+
+// NewSink starts a Sink, and is where its stages are put together. Many may share the Target at once.
+func (t *Target) NewSink(options Options) *Sink {
+	config, lanes := &t.config, max(t.config.Lanes, 1)
+	s := &Sink{target: t, life: newLife(config.Name, options.Guard), announcements: newAnnouncements(config)}
+	s.codec = t.format.NewCodec(format.Settings{Pipeline: t.pipeline.Name, State: options.State})
+	own := s.codec.Framing()
+	framing := producers.Framing{Frame: own.Frame, Overhead: own.Overhead, Binary: own.Binary}
+
+	s.filter = filter{config: config}
+	s.lanes = laneChooser{
+		lanes:    lanes,
+		byTable:  config.PartitionBy == gateway.ByTable,
+		keyOrder: config.Mode == gateway.LowLatency && !t.packs && !t.kind.OneLane,
+		snapshot: options.Snapshot,
+	}
+	s.output = t.newOutput(framing, s.life, options.Snapshot)
+	s.encoder = newEncoder(config.Mode, lanes, t.destination.Limits().PackedBody(framing), s.codec, s.output)
+	s.announcer.Go(s.announceLate)
+	return s
+}
+
+// newOutput starts a producer, with the decorators that the sink needs.
+func (t *Target) newOutput(framing producers.Framing, life *life, background bool) *output {
+	observer := t.meter.observer()
+	observer.Stopped = func(cause error) { _ = life.fail(cause) }
+	producer := t.destination.NewProducer(producers.Options{
+		Lanes: t.config.Lanes, Pack: t.packs, Framing: framing, SettleTime: t.pipeline.SettleTime,
+		Guard: life.checkGuard, Background: background, Observer: observer,
+	})
+	if t.config.Mode == gateway.DDLConsistent {
+		producer = producers.HoldBack(producer)
+	}
+	o := &output{producer: producer, maxBody: t.destination.Limits().MaxBody(framing)}
+	if t.pipeline.Semantics == gateway.ExactlyOnce && t.kind.Deduplicates && !t.packs {
+		o.idSuffix = idSuffix(t.pipeline, &t.config)
+	}
+	if t.overflow != nil {
+		o.uploader = &uploader{bucket: t.overflow, folder: t.pipeline.Name + "/" + t.config.Name, framing: framing, meter: t.meter, life: life}
+	}
+	return o
+}
+
+// Write takes a change, if the sink's filters let it pass, and keeps no reference
+// to its rows. It blocks while the queue is full. The change may wait for the next Resolve or Seal.
+func (s *Sink) Write(ctx context.Context, change *gateway.Change) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.life.ended(); err != nil {
+		return err
+	}
+	if !s.filter.takes(change) {
+		return nil
+	}
+	s.target.meter.events.Add(1)
+	to := s.lanes.choose(change)
+	return s.life.fail(s.encoder.add(ctx, change, to))
+}
+
+// Resolve says that every change up to the position has been written, and that
+// no transaction is open. All of them leave without a further call.
+func (s *Sink) Resolve(ctx context.Context, position gateway.Position) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.life.ended(); err != nil {
+		return err
+	}
+	if err := s.encoder.resolve(ctx, position); err != nil {
+		return s.life.fail(err)
+	}
+	return s.life.fail(s.announceSoon(ctx))
+}
+
+// Seal is called between transactions, and does not wait for room in the queue.
+// Stored, which any goroutine may call, returns once all that was written before
+// is acknowledged and durable, and no unanswered copy of it can still land.
+// State is for the Options of a Sink that goes on from here.
+func (s *Sink) Seal(ctx context.Context) (stored func(context.Context) error, state []byte, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.life.ended(); err != nil {
+		return nil, nil, err
+	}
+	s.output.passFullQueue = true
+	if err = s.encoder.resolve(ctx, gateway.Position{}); err == nil {
+		err = s.announce(ctx)
+	}
+	s.output.passFullQueue = false
+	if err != nil {
+		return nil, nil, s.life.fail(err)
+	}
+	awaitStored := s.output.producer.Mark()
+	return func(ctx context.Context) error {
+		if err := awaitStored(ctx); err != nil {
+			return cmp.Or(s.life.ended(), err)
+		}
+		return nil
+	}, s.codec.State(), nil
+}
+
+// InProcess reports whether only this process can write to the destination.
+func (s *Sink) InProcess() bool { return s.target.kind.InProcess }
+
+// SettleTime is how long a request without an answer may still land.
+func (s *Sink) SettleTime() time.Duration {
+	if s.target.kind.Synchronous {
+		return 0
+	}
+	return s.target.pipeline.SettleTime
+}
+
+// Failed is closed when the Sink fails. Close alone does not close it.
+func (s *Sink) Failed() <-chan struct{} { return s.life.failed }
+
+// Err returns why the Sink failed, or nil. It wraps a Problem, the Guard's
+// error, or the error of a call's context.
+func (s *Sink) Err() error {
+	select {
+	case <-s.life.failed:
+		return s.life.ended()
+	default:
+		return nil
+	}
+}
+
+// Close abandons what is queued, starts no new request, and waits for the Sink's
+// goroutines. Any goroutine may call it, and again. A request that was in flight
+// may still land for the settle time.
+func (s *Sink) Close() {
+	s.life.close()
+	s.closing.Do(s.output.producer.Close)
+	s.announcer.Wait()
+}
