@@ -1,5 +1,6 @@
 // Package producers is the writing side of a sink: the interface that every
-// transport implements, and [HoldBack]. Each transport has a folder below.
+// transport implements, and [HoldBack]. Each transport has a folder below,
+// and pipeline.WithDestination takes one of your own.
 //
 // A producer knows lanes, keys and bytes, but no format and no transaction. It
 // promises that messages with one key are first stored in the order in which it
@@ -99,6 +100,14 @@ type Framing struct {
 	Overhead int
 	// Binary is set if messages are not text.
 	Binary bool
+}
+
+// Append appends a message as it is stored when it is not packed with others.
+func (f Framing) Append(dst []byte, message Message) []byte {
+	if f.Frame == nil || message.Verbatim {
+		return append(dst, message.Body...)
+	}
+	return f.Frame(dst, message.Body)
 }
 
 // Options configures a producer. The zero value has one lane and does not pack.

@@ -67,6 +67,22 @@ func WithHooks(hooks snapshotter.Hooks) Option {
 	return func(p *Pipeline) { p.hooks = append(p.hooks, hooks) }
 }
 
+// WithDestination makes a sink write to a destination of the program's own. The
+// sink needs no Type. If it has one, that destination is replaced and never opened.
+// The sink's format, mode, packing, lanes, filters and overflow all still apply.
+//
+// The caller owns the destination, and closes it after the Pipeline. Sluice never
+// does, and makes producers from it for each term as leader and each snapshot
+// attempt, several at a time. Their Options have a Guard and every Observer function.
+// An error from a producer ends the term, and the next resends from the checkpoint;
+// a *gateway.Problem ends Run.
+//
+// A function cannot reach the destination, so with Snapshot.Function its rows
+// are staged, and this process sends them.
+func WithDestination(sinkName string, destination producers.Destination) Option {
+	return func(p *Pipeline) { p.supplied[sinkName] = destination }
+}
+
 // New builds a pipeline without connecting to anything. The caller must Close it.
 func New(declared *gateway.Pipeline, options ...Option) (*Pipeline, error) {
 	config := *declared
