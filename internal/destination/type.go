@@ -44,13 +44,19 @@ type Type struct {
 	Overflows bool
 	// SchemasBeside is set if Location is a path, beside which a format keeps its schemas.
 	SchemasBeside bool
-	// Unordered words the refusal of a destination whose limits say that it keeps no order.
-	Unordered func(*gateway.Sink) (cause, instead string)
+	// Unordered, if set, has the type's own words for limits that say that it keeps no order.
+	Unordered func(*gateway.Sink) Disorder
 
 	// The two sides are interfaces, so that the linker leaves out the one that a program never calls.
 	Writing Writing
 	// Reading is nil if the destination keeps nothing.
 	Reading Reading
+}
+
+// Disorder words the refusal of a destination that keeps no order.
+type Disorder struct {
+	// Cause says so, Instead names what to use in its place, and Accept is the setting that does without order.
+	Cause, Instead, Accept string
 }
 
 // Writing is the writing side of a type.
@@ -95,18 +101,18 @@ func (t *Type) CheckOrder(sink *gateway.Sink, limits producers.Limits) error {
 	if !limits.Unordered || sink.Unordered && sink.Mode == gateway.LowLatency {
 		return nil
 	}
-	cause, instead := t.Location(sink)+" keeps no order", "a destination that does"
+	words := Disorder{Cause: "its destination keeps no order", Instead: "one that does", Accept: "Sink.Unordered"}
 	if t.Unordered != nil {
-		cause, instead = t.Unordered(sink)
+		words = t.Unordered(sink)
 	}
 	if sink.Mode != gateway.LowLatency {
 		return &gateway.Problem{
-			Err: fmt.Errorf("%s, and %s depends on order", cause, sink.Mode),
-			Fix: fmt.Sprintf(`use %s, or set mode = "low_latency" and ordered = false`, instead),
+			Err: fmt.Errorf("%s, and %s depends on order", words.Cause, sink.Mode),
+			Fix: fmt.Sprintf(`use %s, or set mode = "low_latency" and %s`, words.Instead, words.Accept),
 		}
 	}
 	return &gateway.Problem{
-		Err: errors.New(cause),
-		Fix: fmt.Sprintf("use %s, or set ordered = false if its consumers compare positions", instead),
+		Err: errors.New(words.Cause),
+		Fix: fmt.Sprintf("use %s, or set %s if its consumers compare positions", words.Instead, words.Accept),
 	}
 }

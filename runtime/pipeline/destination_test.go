@@ -148,7 +148,7 @@ func TestOwnDestinationWithoutOrderMustBeAccepted(t *testing.T) {
 	book, option := r.supply()
 	book.limits.Unordered = true
 	r.wantFinding(r.open(option).Check(r.context()), gateway.Failure, "keeps no order")
-	r.wantError(r.catchUp(option), "sink out", "keeps no order")
+	r.wantError(r.catchUp(option), "sink out", "keeps no order", "set Sink.Unordered")
 
 	r.config.Sinks[0].Unordered, r.config.Sinks[0].Mode = true, gateway.DDLConsistent
 	r.wantError(r.catchUp(option), "ddl_consistent depends on order")

@@ -47,8 +47,8 @@ func decode(b declare.Block, _ *gateway.Pipeline, sink *gateway.Sink) {
 	}
 }
 
-func unordered(sink *gateway.Sink) (cause, instead string) {
-	return sink.QueueURL + " is a standard queue, which keeps no order", "a FIFO queue"
+func unordered(sink *gateway.Sink) destination.Disorder {
+	return destination.Disorder{Cause: sink.QueueURL + " is a standard queue, which keeps no order", Instead: "a FIFO queue", Accept: "ordered = false"}
 }
 
 type writing struct{}

@@ -16,10 +16,7 @@ func suppliedType(own producers.Destination) *destination.Type {
 		InProcess:    true,
 		Deduplicates: true,
 		Overflows:    true,
-		Unordered: func(*gateway.Sink) (cause, instead string) {
-			return "the program's destination keeps no order", "one that does"
-		},
-		Writing: borrowed{own},
+		Writing:      borrowed{own},
 	}
 }
 
