@@ -144,7 +144,7 @@ func (b *builder) compile(ctx context.Context, pkg, goos, arch string) ([]byte, 
 		"-tags", "lambda.norpc", // as in the Makefile
 		"-ldflags", "-s -w -X "+versionSymbol+"="+b.version, "-o", out, pkg)
 	cmd.Dir = b.root
-	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+arch)
+	cmd.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+arch) //nolint:forbidigo // this is a main package
 	cmd.Stderr = os.Stderr
 	if err := cmd.Run(); err != nil {
 		return nil, fmt.Errorf("go build %s: %w", pkg, err)
