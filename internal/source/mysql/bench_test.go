@@ -30,7 +30,7 @@ func BenchmarkBacklog(b *testing.B) {
 		db.Exec(b, fmt.Sprintf(`insert into t with recursive s (i) as (select %d union all select i + 1 from s where i %% 100 < 99)
 			select i, i * 7, i / 3, repeat(md5(i), 2), md5(i), i %% 2, now(6), json_object('id', i, 'tags', json_array('a', 'b'), 'ok', true) from s`, first))
 	}
-	catalog, err := server.Capture(ctx, db.Name)
+	captured, err := server.Capture(ctx, db.Name)
 	check(err)
 	run := func(name string, readAll func()) {
 		b.Run(name, func(b *testing.B) {
@@ -51,6 +51,6 @@ func BenchmarkBacklog(b *testing.B) {
 		}
 	})
 	run("read", func() {
-		check(server.Read(ctx, gateway.Split{Table: catalog.Tables[0].Table}, func(gateway.Row) error { return nil }))
+		check(server.Read(ctx, gateway.Split{Table: captured.Tables[0].Table}, func(gateway.Row) error { return nil }))
 	})
 }

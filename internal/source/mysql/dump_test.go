@@ -3,6 +3,7 @@ package mysql
 import (
 	"testing"
 
+	"github.com/sluice/sluice/internal/source/mysql/replication"
 	"github.com/sluice/sluice/test/testbed"
 )
 
@@ -23,7 +24,7 @@ func TestAnEarlierDumpIsGoneBeforeTheNextBegins(t *testing.T) {
 
 		successor := must(r.pool.Dial(r.ctx))(t)
 		defer successor.Close()
-		if err := displace(r.ctx, successor, owner); err != nil {
+		if err := replication.EndEarlierDump(r.ctx, successor, owner); err != nil {
 			t.Fatal(err)
 		}
 		if after := dumps(); before != 2 || after != 1 {
@@ -39,7 +40,7 @@ func TestAnotherUsersLockNeitherStopsTheStreamNorIsKilled(t *testing.T) {
 	onBoth(t, func(t *testing.T, kind testbed.Kind) {
 		r := started(t, kind, "create table t (id int primary key)")
 		holder := r.session()
-		r.execOn(holder, "do get_lock("+dumpLock(r.db.Name)+", 0)", "insert into t values (1)")
+		r.execOn(holder, "do get_lock("+replication.DumpLock(r.db.Name)+", 0)", "insert into t values (1)")
 		r.expect("c t id=1")
 		r.execOn(holder, "insert into t values (2)")
 		r.expect("c t id=2")
@@ -52,7 +53,7 @@ func TestNothingIsKilledWithoutAnEarlierDump(t *testing.T) {
 		r := started(t, kind, "create table t (id int primary key)")
 		conn := must(r.pool.Dial(r.ctx))(t)
 		defer conn.Close()
-		if err := displace(r.ctx, conn, r.db.Name+"_first"); err != nil {
+		if err := replication.EndEarlierDump(r.ctx, conn, r.db.Name+"_first"); err != nil {
 			t.Fatal(err)
 		}
 		if kills := must(conn.Row(r.ctx, "show session status like 'Com_kill'"))(t)[1]; kills != "0" {

@@ -12,6 +12,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source/mysql/snapshot"
 )
 
 // sameAsGoMySQL has go-mysql decode one transaction of inserts from the server's file, as an independent witness.
@@ -40,7 +41,7 @@ func (r *rig) sameAsGoMySQL(changes []gateway.Change) {
 				theirs = string(raw)
 			}
 			if raw, ok := theirs.(string); ok && column.Kind == gateway.KindText {
-				theirs = string(must(r.charsets.ofCollation(r.ctx, r.pool, int(collations[i])))(r.t).Append(nil, []byte(raw)))
+				theirs = string(must(r.charsets.OfCollation(r.ctx, r.pool, int(collations[i])))(r.t).Append(nil, []byte(raw)))
 			}
 			if (theirs == nil) != (ours.Presence == gateway.Null) || theirs != nil && !agrees(&column, string(ours.Data), theirs) {
 				r.t.Errorf("%s row %d, %s %s: got %q, and go-mysql %#v", c.Table.Name, n, column.Name, column.Type, showValue(ours), theirs)
@@ -63,7 +64,7 @@ func agrees(column *gateway.Column, ours string, theirs any) bool {
 		n, _ := theirs.(int64)
 		return fmt.Sprintf("%016x", ours) == fmt.Sprintf("%016x", uint64(n))
 	case gateway.KindEnum, gateway.KindSet:
-		n, err := labelNumber(column, []byte(ours))
+		n, err := snapshot.LabelNumber(column, []byte(ours))
 		return err == nil && fmt.Sprint(n) == text
 	case gateway.KindBytes:
 		return ours == text || column.Base == "binary" && strings.TrimRight(ours, "\x00") == text

@@ -4,17 +4,23 @@
 // whenever it is read from the same server, and each row with the columns that
 // it had when it was written. It writes nothing to the server. A change of a
 // captured table that the log does not show whole stops the stream.
+//
+// Source only joins the sub-packages, each of which has one job. The tests that
+// need a server go through Source, so they are here and share their servers.
 package mysql
 
 import (
 	"context"
 	"database/sql"
 	"log/slog"
-	"sync"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/mysql/catalog"
 	"github.com/sluice/sluice/internal/source/mysql/connect"
+	"github.com/sluice/sluice/internal/source/mysql/replication"
+	"github.com/sluice/sluice/internal/source/mysql/snapshot"
+	"github.com/sluice/sluice/internal/source/mysql/visibility"
 )
 
 // Source is one MySQL or MariaDB server, or whichever takes its place behind the same address.
@@ -22,17 +28,14 @@ type Source struct {
 	config   gateway.Source
 	log      *slog.Logger
 	pool     *connect.Pool
-	charsets charsets
-	passed   passed
+	charsets *catalog.Charsets
+
+	reader      *snapshot.Reader
+	visibility  *visibility.Tracker
+	replication *replication.Client
 
 	// hooks keeps no idle connection, so what a hook leaves behind ends with it.
 	hooks *sql.DB
-
-	mu sync.Mutex
-	// replica is the latest stream's connection.
-	replica *connect.Conn
-	// listed has every table that Capture has returned.
-	listed map[gateway.TableName]bool
 }
 
 var _ source.Source = (*Source)(nil)
@@ -48,63 +51,59 @@ func New(config gateway.Source, log *slog.Logger) (*Source, error) {
 	}
 	hooks := sql.OpenDB(pool.Connector())
 	hooks.SetMaxIdleConns(0)
-	return &Source{config: config, log: log, pool: pool, hooks: hooks, listed: map[gateway.TableName]bool{}}, nil
+	s := &Source{
+		config: config, log: log, pool: pool, hooks: hooks,
+		charsets: new(catalog.Charsets), visibility: visibility.NewTracker(pool),
+	}
+	s.reader = snapshot.NewReader(pool, s.charsets)
+	s.replication = replication.NewClient(pool, config, log, s.charsets, s.visibility)
+	return s, nil
 }
 
 // Close closes the connections.
 func (s *Source) Close() {
-	s.setReplica(nil)
+	s.replication.Close()
 	s.pool.Close()
 	_ = s.hooks.Close() // it has no idle connection that could fail to close
 }
 
-// setReplica ends the earlier stream, so that there is never a second replication connection.
-func (s *Source) setReplica(conn *connect.Conn) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.replica != nil {
-		s.replica.Close()
-	}
-	s.replica = conn
+// Stream continues after from, on whichever server the address leads to.
+func (s *Source) Stream(ctx context.Context, owner string, from source.Boundary, known []*gateway.Table) (source.Stream, error) {
+	return s.replication.Stream(ctx, owner, from, known)
 }
 
-// followAddress ends a stream that still reads a server which the address no
-// longer leads to: that one gets no more writes, and no watermark would be reached.
-func (s *Source) followAddress(server connect.Server) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.replica != nil && s.replica.Server.ID != server.ID {
-		s.log.Warn("the source's address now leads to another server", "was", s.replica.Server.ID, "now", server.ID)
-		s.replica.Close()
-		s.replica = nil
-	}
+// Passed returns a token for the transactions that streams have begun to hand out.
+func (s *Source) Passed(ctx context.Context) ([]byte, error) { return s.visibility.Passed(ctx) }
+
+// AwaitVisible returns once a new read sees every transaction in the token.
+func (s *Source) AwaitVisible(ctx context.Context, passed []byte) error {
+	return s.visibility.AwaitVisible(ctx, passed)
+}
+
+// HighWatermark returns a token for a point in the log past all that an earlier read could see.
+func (s *Source) HighWatermark(ctx context.Context) ([]byte, error) {
+	return s.visibility.HighWatermark(ctx)
+}
+
+// Reached reports whether a boundary is at or past a high watermark.
+func (s *Source) Reached(at source.Boundary, watermark []byte) bool {
+	return visibility.Reached(at, watermark)
+}
+
+// Read passes a split's rows to emit.
+func (s *Source) Read(ctx context.Context, split gateway.Split, emit func(gateway.Row) error) error {
+	return s.reader.Read(ctx, split, emit)
+}
+
+// Bound returns the key of the split's nth row, or nil if no row follows that one.
+func (s *Source) Bound(ctx context.Context, split gateway.Split, n int) (gateway.Key, error) {
+	return s.reader.Bound(ctx, split, n)
+}
+
+// Rank returns, for each key, how many of the ascending bounds are below it.
+func (s *Source) Rank(ctx context.Context, table *gateway.Table, bounds, keys []gateway.Key) ([]int, error) {
+	return s.reader.Rank(ctx, table, bounds, keys)
 }
 
 // HookConn returns a writable connection of its own.
 func (s *Source) HookConn(ctx context.Context) (*sql.Conn, error) { return s.hooks.Conn(ctx) }
-
-// Vacant never fails: MySQL keeps nothing for a reader.
-func (s *Source) Vacant(context.Context) error { return nil }
-
-// Drop has nothing to remove.
-func (s *Source) Drop(context.Context, string, bool) error { return nil }
-
-// selects never covers the server's own tables, which hold password hashes.
-func (s *Source) selects(name gateway.TableName) bool {
-	return !systemSchema(name.Schema) && s.config.Captures(name)
-}
-
-func systemSchema(name string) bool {
-	return name == "mysql" || name == "sys" || name == "information_schema" || name == "performance_schema"
-}
-
-func engineOf(server connect.Server) gateway.Engine {
-	if server.MariaDB {
-		return gateway.MariaDB
-	}
-	return gateway.MySQL
-}
-
-func quoteTable(name gateway.TableName) string {
-	return connect.Identifier(name.Schema) + "." + connect.Identifier(name.Name)
-}

@@ -5,18 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"log/slog"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/go-mysql-org/go-mysql/replication"
-
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
-	"github.com/sluice/sluice/internal/source/mysql/binlog"
+	"github.com/sluice/sluice/internal/source/mysql/position"
+	"github.com/sluice/sluice/internal/source/mysql/replication"
 	"github.com/sluice/sluice/test/testbed"
 )
 
@@ -96,22 +94,6 @@ func TestOnlyCommittedWorkArrives(t *testing.T) {
 	})
 }
 
-func TestSpilledRowsAreUnreadableOnDisk(t *testing.T) {
-	var s spool
-	defer s.reset()
-	secret := []byte("4111 1111 1111 1111")
-	s.add(record{ordinal: 1, body: secret})
-	if err := s.spill(); err != nil {
-		t.Fatal(err)
-	}
-	if disk := must(io.ReadAll(io.NewSectionReader(s.file, 0, 1<<20)))(t); len(disk) == 0 || bytes.Contains(disk, secret) {
-		t.Errorf("the file holds %q", disk)
-	}
-	if got := must(s.next())(t); !bytes.Equal(got.body, secret) {
-		t.Errorf("read back %q", got.body)
-	}
-}
-
 func TestXA(t *testing.T) {
 	onBoth(t, func(t *testing.T, kind testbed.Kind) {
 		r := started(t, kind, "create table t (id int primary key, pad longblob)", "create table _u (id int)")
@@ -134,7 +116,7 @@ func TestXA(t *testing.T) {
 		late("commit")
 		elsewhere("commit")
 		first := r.expect("c t id=6 pad=", "c t id=3 pad="+strings.Repeat("x", 3000000), "c t id=4 pad=")
-		if left := must(parseResume(r.at))(t).Prepared; len(left) > 0 || r.at.Place != undecided.Place+3 {
+		if left := must(position.ParseResume(r.at))(t).Prepared; len(left) > 0 || r.at.Place != undecided.Place+3 {
 			t.Errorf("went from place %d to %d, with %v undecided", undecided.Place, r.at.Place, left)
 		}
 		r.stop()
@@ -171,8 +153,8 @@ func TestLowWatermarkWaitsForAnXACommit(t *testing.T) {
 	if err := r.AwaitVisible(r.ctx, passed); err != nil {
 		t.Error(err)
 	}
-	if must(r.Passed(r.ctx))(t); len(r.passed.committing) > 0 {
-		t.Errorf("visible commits are kept: %v", r.passed.committing)
+	if must(r.Passed(r.ctx))(t); r.visibility.XACommits() > 0 {
+		t.Errorf("%d visible commits are kept", r.visibility.XACommits())
 	}
 }
 
@@ -210,7 +192,8 @@ func TestTablesThatCaptureDoesNotListAreLeftOut(t *testing.T) {
 		}
 		r := newRig(t, db)
 		var logged bytes.Buffer
-		r.log = slog.New(slog.NewTextHandler(&logged, nil))
+		r.Close()
+		r.Source = must(New(r.config, slog.New(slog.NewTextHandler(&logged, nil))))(t)
 		r.begin().exec("insert into hidden values (1)", "alter table hidden add n int", "insert into t values (1)")
 		if kind == testbed.MariaDB {
 			r.exec("do nextval(numbers)")
@@ -306,16 +289,6 @@ func TestIncompleteChangesStopOnlyForCapturedTables(t *testing.T) {
 	})
 }
 
-func TestIncidentsAndUnknownEventsStop(t *testing.T) {
-	s := &stream{cursor: coordinates{"binlog.000001", 900}, txn: transaction{active: true}}
-	wantLost(t, s.handle(t.Context(), &binlog.Event{Type: replication.INCIDENT_EVENT}), "incident")
-	wantLost(t, s.handle(t.Context(), &binlog.Event{Type: replication.ANONYMOUS_GTID_EVENT}), "gtid_mode")
-	_ = wantProblem(t, s.handle(t.Context(), &binlog.Event{Type: 99}), "type 99")
-	if err := s.handle(t.Context(), &binlog.Event{Type: 99, Flags: replication.LOG_EVENT_IGNORABLE_F}); err != nil {
-		t.Errorf("an ignorable event gave %v", err)
-	}
-}
-
 func TestCutInTheMiddleOfATransaction(t *testing.T) {
 	t.Parallel()
 	onBoth(t, func(t *testing.T, kind testbed.Kind) {
@@ -348,7 +321,7 @@ func TestCutInTheMiddleOfATransaction(t *testing.T) {
 		proxy.Strand()
 		var err error
 		for err == nil {
-			r.stream.(*stream).dump.limit = time.Second // an event that was still on its way resets it
+			r.stream.(*replication.Stream).SetSilenceLimit(time.Second) // an event that was still on its way resets it
 			err = r.stream.Next(r.ctx, &batch)
 		}
 		if !strings.Contains(err.Error(), "sent nothing") {

@@ -267,7 +267,10 @@ func randomColumn(rnd *rand.Rand, forKey bool) (string, func() string) {
 	case 12:
 		return pick("tinytext", "text", "mediumtext", "longtext", "tinyblob", "blob", "mediumblob", "longblob"), func() string { return "'" + text() + "'" }
 	}
-	return "json", func() string { return fmt.Sprintf("CONVERT(X'%x' USING utf8mb4)", marshal(document(0))) }
+	return "json", func() string {
+		text, _ := json.Marshal(document(0)) // strings and numbers always encode
+		return fmt.Sprintf("CONVERT(X'%x' USING utf8mb4)", text)
+	}
 }
 
 func TestRandomValuesAreTheSameFromLogAndRead(t *testing.T) {

@@ -39,10 +39,10 @@ type Start struct {
 	CommitMicros int64
 	// Open says that the transaction runs until a closing event, though no BEGIN follows.
 	Open bool
-	// Doubtful says that the transaction may not end in a commit.
-	Doubtful bool
-	// Void marks the start or the rollback of MariaDB's two-phase ALTER, which change nothing.
-	Void bool
+	// MayRollBack says that the transaction may not end in a commit.
+	MayRollBack bool
+	// NoEffect marks the start or the rollback of MariaDB's two-phase ALTER, which change nothing.
+	NoEffect bool
 }
 
 // ParseStart parses a GTID event of any kind but the anonymous one.
@@ -56,7 +56,7 @@ func ParseStart(e *Event) (s Start, err error) {
 		const startAlter, rollbackAlter = 2, 8
 		s.GTID = GTID{MariaDB: true, Server: e.ServerID, Number: c.le(8), Domain: uint32(c.le(4))}
 		flags := c.le(1)
-		s.Open, s.Doubtful = flags&standalone == 0, flags&transactional == 0 || flags&preparedXA != 0
+		s.Open, s.MayRollBack = flags&standalone == 0, flags&transactional == 0 || flags&preparedXA != 0
 		if flags&groupCommit != 0 {
 			c.bytes(8)
 		}
@@ -64,7 +64,7 @@ func ParseStart(e *Event) (s Start, err error) {
 			c.bytes(4)
 			c.bytes(int(c.le(1) + c.le(1)))
 		}
-		s.Void = len(c.data) > 0 && c.data[0]&(startAlter|rollbackAlter) != 0
+		s.NoEffect = len(c.data) > 0 && c.data[0]&(startAlter|rollbackAlter) != 0
 	default:
 		c.bytes(1)
 		copy(s.GTID.Source[:], c.bytes(16))

@@ -1,4 +1,4 @@
-package mysql
+package catalog
 
 import (
 	"context"
@@ -10,25 +10,27 @@ import (
 	"github.com/sluice/sluice/internal/source/mysql/connect"
 )
 
-// charsets learns the server's character sets as they are needed.
-type charsets struct {
+// Charsets learns the server's character sets as they are needed.
+type Charsets struct {
 	mu          sync.Mutex
 	byName      map[string]*column.Charset
 	byCollation map[int]string
 }
 
-func (cs *charsets) named(ctx context.Context, conn *connect.Conn, name string) (*column.Charset, error) {
+// Named returns the character set of that name.
+func (cs *Charsets) Named(ctx context.Context, conn *connect.Conn, name string) (*column.Charset, error) {
 	cs.mu.Lock()
 	charset := cs.byName[name]
 	cs.mu.Unlock()
 	if charset != nil {
 		return charset, nil
 	}
-	row, err := conn.Row(ctx, "SELECT maxlen FROM information_schema.character_sets WHERE character_set_name = "+connect.Literal(name))
+	row, err := conn.Row(ctx,
+		"SELECT maxlen FROM information_schema.character_sets WHERE character_set_name = "+connect.Literal(name))
 	if err != nil {
 		return nil, fmt.Errorf("looking up character set %s: %w", name, err)
 	}
-	charset = column.NewCharset(name, max(atoi(row[0]), 1))
+	charset = column.NewCharset(name, max(connect.Int(row[0]), 1))
 	if query := charset.MappingQuery(); query != "" {
 		rows, err := conn.Rows(ctx, query)
 		if err != nil {
@@ -47,7 +49,8 @@ func (cs *charsets) named(ctx context.Context, conn *connect.Conn, name string) 
 	return charset, nil
 }
 
-func (cs *charsets) ofCollation(ctx context.Context, pool *connect.Pool, id int) (charset *column.Charset, err error) {
+// OfCollation returns a collation's character set.
+func (cs *Charsets) OfCollation(ctx context.Context, pool *connect.Pool, id int) (charset *column.Charset, err error) {
 	cs.mu.Lock()
 	charset = cs.byName[cs.byCollation[id]]
 	cs.mu.Unlock()
@@ -57,7 +60,8 @@ func (cs *charsets) ofCollation(ctx context.Context, pool *connect.Pool, id int)
 	err = pool.With(ctx, func(conn *connect.Conn) error {
 		rows, err := conn.Rows(ctx, "SELECT character_set_name FROM information_schema.collations WHERE id = "+strconv.Itoa(id))
 		if err == nil && len(rows) == 0 && conn.Server.MariaDB { // its UCA 14 collations have their ids only here
-			rows, err = conn.Rows(ctx, "SELECT character_set_name FROM information_schema.collation_character_set_applicability WHERE id = "+strconv.Itoa(id))
+			rows, err = conn.Rows(ctx,
+				"SELECT character_set_name FROM information_schema.collation_character_set_applicability WHERE id = "+strconv.Itoa(id))
 		}
 		if err != nil {
 			return err
@@ -65,7 +69,7 @@ func (cs *charsets) ofCollation(ctx context.Context, pool *connect.Pool, id int)
 		if len(rows) == 0 {
 			return fmt.Errorf("the binlog uses collation %d, which the server does not list", id)
 		}
-		charset, err = cs.named(ctx, conn, rows[0][0])
+		charset, err = cs.Named(ctx, conn, rows[0][0])
 		return err
 	})
 	if err != nil {
@@ -78,10 +82,4 @@ func (cs *charsets) ofCollation(ctx context.Context, pool *connect.Pool, id int)
 	}
 	cs.byCollation[id] = charset.Name
 	return charset, nil
-}
-
-// atoi reads a number from the server, where NULL counts as 0.
-func atoi(text string) int {
-	n, _ := strconv.Atoi(text)
-	return n
 }

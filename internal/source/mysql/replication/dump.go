@@ -1,4 +1,4 @@
-package mysql
+package replication
 
 import (
 	"context"
@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
 	"github.com/sluice/sluice/internal/source/mysql/connect"
+	"github.com/sluice/sluice/internal/source/mysql/problem"
 )
 
 const (
@@ -23,12 +24,12 @@ const (
 	// searchLimit at first, while it looks through a file for where to start.
 	silenceLimit = 15 * time.Second
 	searchLimit  = 2 * time.Minute
-	// pause is the longest single wait for the server.
-	pause = 50 * time.Millisecond
+	// pollInterval is the longest single wait for the server.
+	pollInterval = 50 * time.Millisecond
 	// stallLimit is how long the server waits for a reader that a sink holds up.
 	stallLimit = 14 * 24 * time.Hour
-	// departureLimit is how long an earlier connection may take to end. A closed one is noticed within two heartbeats.
-	departureLimit = 2 * time.Second
+	// hangUpTimeout is how long an earlier connection may take to end. A closed one is noticed within two heartbeats.
+	hangUpTimeout = 2 * time.Second
 )
 
 // dump is the replication connection. It has no goroutine and no queue: while
@@ -37,17 +38,18 @@ type dump struct {
 	conn    *connect.Conn
 	parser  binlog.Parser
 	payload binlog.Payload
-	// silent is how long the reader has waited since the last byte.
-	silent, limit time.Duration
+	// silentFor is how long the reader has waited since the last byte.
+	silentFor, silenceLimit time.Duration
 }
 
 // startDump asks for the transactions that are not in the set. The replica's
-// ids follow from the owner, so the server itself ends an earlier connection that displace could not.
+// ids follow from the owner, so the server itself ends an earlier connection that EndEarlierDump could not.
 func startDump(ctx context.Context, conn *connect.Conn, owner string, serverID uint32, after string) (*dump, error) {
 	hash := replicaHash(owner)
 	if serverID == 0 {
 		// People number servers from 1, and RDS stays below 1<<31.
-		if serverID = binary.BigEndian.Uint32(hash[16:]) | 1<<31; serverID == conn.Server.ServerID {
+		serverID = binary.BigEndian.Uint32(hash[16:]) | 1<<31
+		if serverID == conn.Server.ServerID {
 			serverID ^= 1
 		}
 	}
@@ -62,7 +64,8 @@ func startDump(ctx context.Context, conn *connect.Conn, owner string, serverID u
 	var command byte
 	var request []byte
 	if conn.Server.MariaDB {
-		session += ", @mariadb_slave_capability = 4, @slave_gtid_strict_mode = 1, @slave_connect_state = " + connect.Literal(after)
+		session += ", @mariadb_slave_capability = 4, @slave_gtid_strict_mode = 1, @slave_connect_state = " +
+			connect.Literal(after)
 		command, request = gomysql.COM_BINLOG_DUMP, le.AppendUint32([]byte{4, 0, 0, 0, 0, 0}, serverID) // offset, flags, id
 	} else {
 		gtids := set.Encode()
@@ -72,33 +75,34 @@ func startDump(ctx context.Context, conn *connect.Conn, owner string, serverID u
 	if err := conn.Exec(ctx, session); err != nil {
 		return nil, err
 	}
-	if err := displace(ctx, conn, owner); err != nil {
+	if err := EndEarlierDump(ctx, conn, owner); err != nil {
 		return nil, err
 	}
-	return &dump{conn: conn, limit: searchLimit}, conn.Send(command, request)
+	return &dump{conn: conn, silenceLimit: searchLimit}, conn.Send(command, request)
 }
 
 func replicaHash(owner string) [sha256.Size]byte {
 	return sha256.Sum256([]byte("sluice replica " + owner))
 }
 
-// dumpLock is the named lock that marks an owner's replication connection, as an SQL literal.
-func dumpLock(owner string) string { return fmt.Sprintf("'sluice_%.16x'", replicaHash(owner)) }
+// DumpLock is the named lock that marks an owner's replication connection, as an SQL literal.
+func DumpLock(owner string) string { return fmt.Sprintf("'sluice_%.16x'", replicaHash(owner)) }
 
-// displace ends the owner's earlier replication connection, and takes its lock once it is gone. The server
+// EndEarlierDump ends the owner's earlier replication connection, and takes its lock once it is gone. The server
 // never reads from such a connection, so it would keep a closed one until the next has begun.
-// A refusal is no reason to stop: the holder has just left, it is another user's, or the server has no named locks.
-func displace(ctx context.Context, conn *connect.Conn, owner string) error {
-	lock := dumpLock(owner)
+// An error from the server is ignored. It means that the holder has just left or is another user's,
+// or that the server has no named locks.
+func EndEarlierDump(ctx context.Context, conn *connect.Conn, owner string) error {
+	lock := DumpLock(owner)
 	taken, err := conn.Row(ctx, fmt.Sprintf("SELECT GET_LOCK(%s, 0)", lock))
 	if err != nil || taken[0] != "0" {
-		return unlessRefused(err)
+		return connect.IgnoreServerError(err)
 	}
 	// The server looks the id up itself: a proxy would take a number for one of its own sessions.
-	if err := unlessRefused(conn.Exec(ctx, fmt.Sprintf("KILL IS_USED_LOCK(%s)", lock))); err != nil {
+	if err := connect.IgnoreServerError(conn.Exec(ctx, fmt.Sprintf("KILL IS_USED_LOCK(%s)", lock))); err != nil {
 		return err
 	}
-	return unlessRefused(conn.Exec(ctx, fmt.Sprintf("DO GET_LOCK(%s, %d)", lock, int(departureLimit.Seconds()))))
+	return connect.IgnoreServerError(conn.Exec(ctx, fmt.Sprintf("DO GET_LOCK(%s, %d)", lock, int(hangUpTimeout.Seconds()))))
 }
 
 func (d *dump) ready() bool { return d.payload.Active() || d.conn.Ready() }
@@ -106,13 +110,13 @@ func (d *dump) ready() bool { return d.payload.Active() || d.conn.Ready() }
 // await waits a moment for an event.
 func (d *dump) await() error {
 	before := d.conn.Received()
-	if err := d.conn.Await(pause); err != nil {
+	if err := d.conn.Await(pollInterval); err != nil {
 		return err
 	}
 	if d.conn.Received() != before {
-		d.silent = 0
-	} else if d.silent += pause; d.silent > d.limit {
-		return fmt.Errorf("the server has sent nothing for %v, not even a heartbeat", d.limit)
+		d.silentFor = 0
+	} else if d.silentFor += pollInterval; d.silentFor > d.silenceLimit {
+		return fmt.Errorf("the server has sent nothing for %v, not even a heartbeat", d.silenceLimit)
 	}
 	return nil
 }
@@ -141,18 +145,21 @@ func explainDump(err error) error {
 	}
 	switch code := connect.Code(err); {
 	case code == gomysql.ER_SPECIFIC_ACCESS_DENIED_ERROR || code == gomysql.ER_ACCESS_DENIED_ERROR:
-		return &gateway.Problem{Err: fmt.Errorf("reading the binlog: %w", err), Fix: "GRANT REPLICATION SLAVE ON *.* to the source's user"}
+		return &gateway.Problem{Err: fmt.Errorf("reading the binlog: %w", err),
+			Fix: "GRANT REPLICATION SLAVE ON *.* to the source's user"}
 	case code != gomysql.ER_MASTER_FATAL_ERROR_READING_BINLOG:
 	case mentions("purged", "Could not find GTID state"):
-		return lost("the server has purged the binlog of transactions that were not yet read: "+err.Error(), purgedFix)
+		return problem.PositionLost("the server has purged the binlog of transactions that were not yet read: "+err.Error(),
+			problem.PurgedFix)
 	case mentions("more GTIDs", "not in the master's binlog", "missing the GTID"):
-		return lost("the server lacks transactions that were already read: "+err.Error(), lackingFix)
+		return problem.PositionLost("the server lacks transactions that were already read: "+err.Error(), problem.LackingFix)
 	case mentions("anonymous transaction"):
 		return errAnonymous
 	case mentions("GTID_MODE"):
-		return &gateway.Problem{Err: fmt.Errorf("gtid_mode is not ON: %w", err), Fix: gtidFix("OFF")}
+		return &gateway.Problem{Err: fmt.Errorf("gtid_mode is not ON: %w", err), Fix: problem.GtidFix("OFF")}
 	}
 	return fmt.Errorf("reading the binlog: %w", err)
 }
 
-var errAnonymous = lost("the binlog holds a transaction without a GTID, written while gtid_mode was not ON", "keep gtid_mode ON")
+var errAnonymous = problem.PositionLost("the binlog holds a transaction without a GTID, written while gtid_mode was not ON",
+	"keep gtid_mode ON")

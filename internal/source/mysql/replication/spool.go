@@ -1,4 +1,4 @@
-package mysql
+package replication
 
 import (
 	"bufio"
@@ -39,8 +39,8 @@ type record struct {
 type spool struct {
 	memory  []byte
 	layouts []*binlog.Layout
-	// undone lists the ranges of ordinals that were rolled back, in order.
-	undone []ordinals
+	// rolledBack lists the ranges of ordinals that were rolled back, in order.
+	rolledBack []ordinals
 
 	file   *os.File
 	key    cipher.Block
@@ -68,11 +68,11 @@ func (s *spool) add(r record) {
 	s.memory = append(append(s.memory, byte(r.kind)), r.body...)
 }
 
-func (s *spool) undo(span ordinals) {
-	for len(s.undone) > 0 && s.undone[len(s.undone)-1].after >= span.after {
-		s.undone = s.undone[:len(s.undone)-1]
+func (s *spool) rollBack(span ordinals) {
+	for len(s.rolledBack) > 0 && s.rolledBack[len(s.rolledBack)-1].after >= span.after {
+		s.rolledBack = s.rolledBack[:len(s.rolledBack)-1]
 	}
-	s.undone = append(s.undone, span)
+	s.rolledBack = append(s.rolledBack, span)
 }
 
 func (s *spool) keystream() cipher.Stream { return cipher.NewCTR(s.key, make([]byte, aes.BlockSize)) }
@@ -96,11 +96,13 @@ func (s *spool) spill() (err error) {
 func (s *spool) createFile() (err error) {
 	var secret [32]byte
 	_, _ = rand.Read(secret[:]) // never fails
-	if s.key, err = aes.NewCipher(secret[:]); err != nil {
+	s.key, err = aes.NewCipher(secret[:])
+	if err != nil {
 		return err
 	}
 	s.writer = s.keystream()
-	if s.file, err = os.CreateTemp("", "sluice-transaction-"); err != nil {
+	s.file, err = os.CreateTemp("", "sluice-transaction-")
+	if err != nil {
 		return err
 	}
 	return os.Remove(s.file.Name())
@@ -118,13 +120,14 @@ func (s *spool) next() (record, error) {
 		}
 		le := binary.LittleEndian
 		r := record{ordinal: le.Uint64(header), layout: s.layouts[le.Uint32(header[8:])], kind: replication.EventType(header[16])}
-		if r.body, err = s.take(int(le.Uint32(header[12:]))); err != nil {
+		r.body, err = s.take(int(le.Uint32(header[12:])))
+		if err != nil {
 			return r, fmt.Errorf("reading a transaction back from its temporary file: %v", err)
 		}
-		for len(s.undone) > 0 && s.undone[0].through < r.ordinal {
-			s.undone = s.undone[1:]
+		for len(s.rolledBack) > 0 && s.rolledBack[0].through < r.ordinal {
+			s.rolledBack = s.rolledBack[1:]
 		}
-		if len(s.undone) == 0 || r.ordinal <= s.undone[0].after {
+		if len(s.rolledBack) == 0 || r.ordinal <= s.rolledBack[0].after {
 			return r, nil
 		}
 	}

@@ -1,4 +1,4 @@
-package mysql
+package replication
 
 import (
 	"context"
@@ -11,18 +11,21 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
+	"github.com/sluice/sluice/internal/source/mysql/catalog"
 	"github.com/sluice/sluice/internal/source/mysql/connect"
+	"github.com/sluice/sluice/internal/source/mysql/position"
+	"github.com/sluice/sluice/internal/source/mysql/problem"
 )
 
 // reportInterval is the longest that a busy stream keeps its progress to itself.
 const reportInterval = 200 * time.Millisecond
 
-// stream turns events into changes, in two alternating phases: it collects a
+// Stream turns events into changes, in two alternating phases: it collects a
 // transaction's events in a spool, and once they are known to count, it decodes them.
-type stream struct {
-	source    *Source
-	server    connect.Server
-	selection string
+type Stream struct {
+	client      *Client
+	server      connect.Server
+	fingerprint string
 
 	// mu lets Close wait for Next.
 	mu   sync.Mutex
@@ -30,75 +33,52 @@ type stream struct {
 	// err, once set, is all that Next returns.
 	err error
 	// cursor is the end of the last event.
-	cursor coordinates
+	cursor position.Coordinates
 
-	// The last boundary. Its state.Done is stale: done holds that.
+	// These describe the last boundary. state.Done is brought up to date from done only when one is reported.
 	place uint64
 	done  *binlog.Set
-	state resume
+	state position.Resume
 	time  time.Time
-	// moved says that there is a boundary to report, and kept how many of the batch's changes lie before it.
-	moved bool
-	kept  int
+	// hasBoundary says that there is a boundary to report. completeChanges is how many of the batch's changes lie before it.
+	hasBoundary     bool
+	completeChanges int
 	// rereading has, for each MariaDB domain that restarted early for an XA transaction, the last GTID that is done.
 	rereading map[uint32]binlog.GTID
 
 	txn   transaction
 	spool *spool
 	rows  binlog.Rows
+	// preparedRows has the rows of undecided XA transactions by GTID, once they have been read.
+	preparedRows map[string]*spool
 
-	layouts map[string]*mapped
-	tables  map[uint64]*mapped
+	layouts map[string]*mappedTable
+	tables  map[uint64]*mappedTable
 	// shapes has each table's latest shape, as far as it is known.
 	shapes map[gateway.TableName]*gateway.Table
-	// dropped has the tables that have left their rows with the consumers, and refused those that are selected and not sent.
-	dropped, refused map[gateway.TableName]bool
-	warned           bool
+	// dropped has the tables that were dropped, whose rows consumers may still hold.
+	// leftOut has those that are selected and not sent.
+	dropped, leftOut   map[gateway.TableName]bool
+	warnedOfStatements bool
 }
 
-// Stream continues after from, on whichever server the address leads to.
-func (s *Source) Stream(ctx context.Context, owner string, from source.Boundary, known []*gateway.Table) (source.Stream, error) {
-	state, err := parseResume(from)
-	if err != nil {
-		return nil, err
-	}
-	s.setReplica(nil)
-	conn, err := s.pool.Dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	st := &stream{
-		source: s, server: conn.Server, selection: s.selection(), place: from.Place, state: state, spool: new(spool),
-		layouts: map[string]*mapped{}, tables: map[uint64]*mapped{}, shapes: map[gateway.TableName]*gateway.Table{},
-		dropped: map[gateway.TableName]bool{}, refused: map[gateway.TableName]bool{},
-	}
-	for _, table := range known {
-		st.shapes[table.TableName], st.dropped[table.TableName] = table, len(table.Columns) == 0
-	}
-	if err := st.open(ctx, conn, owner, from.Server); err != nil {
-		conn.Close()
-		return nil, err
-	}
-	s.setReplica(conn)
-	return st, nil
-}
-
-func (s *stream) open(ctx context.Context, conn *connect.Conn, owner, formerServer string) error {
-	settings, err := readSettings(ctx, conn)
+func (s *Stream) open(ctx context.Context, conn *connect.Conn, owner, formerServer string) error {
+	settings, err := catalog.LoadSettings(ctx, conn)
 	if err != nil {
 		return err
 	}
-	if err := source.Refusal(settings.check()); err != nil {
+	if err := source.Refusal(settings.Findings()); err != nil {
 		return err
 	}
-	restart := s.state.restart(s.selection)
-	if err := verifyResume(ctx, conn, formerServer, s.state, restart); err != nil {
+	restart := s.state.RestartSet(s.fingerprint)
+	if err := position.Verify(ctx, conn, formerServer, s.state, restart); err != nil {
 		return err
 	}
-	if formerServer != s.server.ID || s.state.Rough {
-		s.state.At, s.state.Rough = coordinates{}, false
+	if formerServer != s.server.ID || s.state.Approximate {
+		s.state.At, s.state.Approximate = position.Coordinates{}, false
 	}
-	if s.done, err = binlog.ParseSet(s.state.Done); err != nil {
+	s.done, err = binlog.ParseSet(s.state.Done)
+	if err != nil {
 		return err
 	}
 	start, err := binlog.ParseSet(restart)
@@ -111,7 +91,8 @@ func (s *stream) open(ctx context.Context, conn *connect.Conn, owner, formerServ
 			delete(s.rereading, domain)
 		}
 	}
-	if s.dump, err = startDump(ctx, conn, owner, s.source.config.ServerID, restart); err != nil {
+	s.dump, err = startDump(ctx, conn, owner, s.client.config.ServerID, restart)
+	if err != nil {
 		return err
 	}
 	// The first reply says whether the server accepts the position.
@@ -123,28 +104,29 @@ func (s *stream) open(ctx context.Context, conn *connect.Conn, owner, formerServ
 	if err := s.collect(ctx); err != nil {
 		return err
 	}
-	return s.source.passed.start(s.server, s.state.Done, s.state.At)
+	return s.client.visibility.Start(s.server, s.state.Done, s.state.At)
 }
 
-func (s *stream) Server() string { return s.server.ID }
+func (s *Stream) Server() string { return s.server.ID }
 
 // Confirm does nothing: the server discards its binlog by age alone.
-func (s *stream) Confirm(source.Boundary) {}
+func (s *Stream) Confirm(source.Boundary) {}
 
-func (s *stream) Close() {
+// SetSilenceLimit sets how long the server may send nothing, until its next event. It must not overlap Next.
+func (s *Stream) SetSilenceLimit(limit time.Duration) { s.dump.silenceLimit = limit }
+
+func (s *Stream) Close() {
 	s.dump.conn.Close()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.err = errors.New("the stream is closed")
 	s.spool.reset()
-	for _, p := range s.state.Prepared {
-		if p.rows != nil {
-			p.rows.reset()
-		}
+	for _, rows := range s.preparedRows {
+		rows.reset()
 	}
 }
 
-func (s *stream) Next(ctx context.Context, batch *source.Batch) error {
+func (s *Stream) Next(ctx context.Context, batch *source.Batch) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	batch.Reset()
@@ -154,8 +136,9 @@ func (s *stream) Next(ctx context.Context, batch *source.Batch) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	s.moved, s.kept = false, 0
-	if s.err = s.fill(ctx, batch); s.err != nil {
+	s.hasBoundary, s.completeChanges = false, 0
+	s.err = s.fill(ctx, batch)
+	if s.err != nil {
 		if errors.Is(s.err, binlog.ErrMalformed) {
 			s.err = &gateway.Problem{
 				Err: fmt.Errorf("%w, near %s:%d", s.err, s.cursor.File, s.cursor.Offset),
@@ -163,24 +146,26 @@ func (s *stream) Next(ctx context.Context, batch *source.Batch) error {
 			}
 		}
 		// The transactions before the error are whole, and must not be overtaken by it.
-		if batch.Changes = batch.Changes[:s.kept]; !s.moved {
+		batch.Changes = batch.Changes[:s.completeChanges]
+		if !s.hasBoundary {
 			return s.err
 		}
-	} else if len(batch.Changes) == 0 && !s.moved && ctx.Err() != nil {
+	} else if len(batch.Changes) == 0 && !s.hasBoundary && ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if s.txn.shared == nil || s.err != nil {
 		s.state.Done = s.done.String()
-		end := s.state.boundary(s.place, s.server.ID)
+		end := s.state.Boundary(s.place, s.server.ID)
 		batch.End = &end
 	}
-	if batch.Time = s.time; s.time.IsZero() {
+	batch.Time = s.time
+	if s.time.IsZero() {
 		batch.Time = time.Now()
 	}
 	return nil
 }
 
-func (s *stream) fill(ctx context.Context, batch *source.Batch) error {
+func (s *Stream) fill(ctx context.Context, batch *source.Batch) error {
 	for began := time.Now(); ; {
 		switch {
 		case batch.Overfull() && s.txn.shared != nil, batch.Full() && s.txn.shared == nil:
@@ -193,13 +178,13 @@ func (s *stream) fill(ctx context.Context, batch *source.Batch) error {
 			if err := s.collect(ctx); err != nil {
 				return err
 			}
-		case s.moved && !s.txn.active, ctx.Err() != nil:
+		case s.hasBoundary && !s.txn.active, ctx.Err() != nil:
 			return nil
 		default:
 			if err := s.dump.await(); err != nil {
 				return err
 			}
-			paused, news := !s.dump.ready(), s.moved || len(batch.Changes) > 0
+			paused, news := !s.dump.ready(), s.hasBoundary || len(batch.Changes) > 0
 			// Inside a long transaction on other tables, the last boundary is reported again.
 			if paused && news || s.txn.shared == nil && (news || s.txn.active) && time.Since(began) > reportInterval {
 				return nil
@@ -209,7 +194,7 @@ func (s *stream) fill(ctx context.Context, batch *source.Batch) error {
 }
 
 // decode takes one step through the spool.
-func (s *stream) decode(ctx context.Context, batch *source.Batch) error {
+func (s *Stream) decode(ctx context.Context, batch *source.Batch) error {
 	if s.rows.More() {
 		return s.rows.Decode(batch)
 	}
@@ -217,9 +202,10 @@ func (s *stream) decode(ctx context.Context, batch *source.Batch) error {
 	switch {
 	case errors.Is(err, io.EOF):
 		s.spool.reset()
-		if s.txn.decoding = false; s.txn.ended {
+		s.txn.decoding = false
+		if s.txn.ended {
 			s.finish()
-			s.kept = len(batch.Changes)
+			s.completeChanges = len(batch.Changes)
 		}
 		return nil
 	case err != nil:
@@ -229,27 +215,28 @@ func (s *stream) decode(ctx context.Context, batch *source.Batch) error {
 	}
 	table := r.layout.Table
 	if known := s.shapes[table.TableName]; known != table {
-		if admitted, err := s.admits(ctx, table.TableName); !admitted {
+		if send, err := s.shouldSend(ctx, table.TableName); !send {
 			return err
 		}
-		r.layout.Table = s.adopt(table)
+		r.layout.Table = s.setShape(table)
 	}
 	return s.explainRows(table.TableName, s.rows.Open(r.kind, r.body, r.layout, s.change(r.ordinal)))
 }
 
 // change returns the first change of an event.
-func (s *stream) change(ordinal uint64) gateway.Change {
+func (s *Stream) change(ordinal uint64) gateway.Change {
 	t := &s.txn
 	if t.shared == nil {
 		t.shared = &gateway.Transaction{
-			ID: t.GTID.String(), CommitMicros: t.CommitMicros, XID: t.xid, File: t.at.File, Offset: t.at.Offset, ServerID: t.serverID,
+			ID: t.GTID.String(), CommitMicros: t.CommitMicros, XID: t.xid, File: t.at.File,
+			Offset: t.at.Offset, ServerID: t.serverID,
 		}
 	}
 	return gateway.Change{Transaction: t.shared, Position: gateway.Position{Place: s.place + 1, Index: ordinal << binlog.RowBits}}
 }
 
 // explainRows names the setting that makes a table's rows unreadable.
-func (s *stream) explainRows(table gateway.TableName, err error) error {
+func (s *Stream) explainRows(table gateway.TableName, err error) error {
 	var name, value string
 	switch {
 	case err == nil:
@@ -261,16 +248,17 @@ func (s *stream) explainRows(table gateway.TableName, err error) error {
 	case errors.Is(err, binlog.ErrPartialJSON):
 		name, value = "binlog_row_value_options", "''"
 	case errors.Is(err, binlog.ErrUnknownType):
-		return undecodable(table, err)
+		return problem.Undecodable(table, err)
 	default:
 		return fmt.Errorf("table %s: %w", table, err)
 	}
 	return s.badSetting(fmt.Errorf("a change of table %s %w", table, err), name, value)
 }
 
-func (s *stream) badSetting(cause error, name, value string) error {
+func (s *Stream) badSetting(cause error, name, value string) error {
 	return &gateway.Problem{
 		Err: fmt.Errorf("%w, because %s was not %s for transaction %s", cause, name, value, s.txn.GTID),
-		Fix: "that change cannot be read, so start over with sluice reset once no connection overrides the setting; " + settingFix(s.server, name, value),
+		Fix: "that change cannot be read, so start over with sluice reset once no connection overrides the setting; " +
+			problem.SettingFix(s.server, name, value),
 	}
 }

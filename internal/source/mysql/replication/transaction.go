@@ -1,4 +1,4 @@
-package mysql
+package replication
 
 import (
 	"bytes"
@@ -16,6 +16,9 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
 	"github.com/sluice/sluice/internal/source/mysql/column"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
+	"github.com/sluice/sluice/internal/source/mysql/position"
+	"github.com/sluice/sluice/internal/source/mysql/problem"
 )
 
 // maxLayouts bounds the cache on a server that keeps making tables with new names.
@@ -24,24 +27,24 @@ const maxLayouts = 20_000
 // transaction is the one being read.
 type transaction struct {
 	binlog.Start
-	at       coordinates
+	at       position.Coordinates
 	serverID uint32
 	xid      uint64
 	ordinal  uint64
 	// savepoints has the ordinal at which each was last set.
 	savepoints map[string]uint64
-	// decides is the GTID of the XA transaction that this one commits or rolls back.
-	decides string
+	// decidedGTID is the GTID of the XA transaction that this one commits or rolls back.
+	decidedGTID string
 
 	active, decoding, ended bool
-	// repeated says that it is done already, and wanted that its events are to be collected.
-	repeated, wanted bool
+	// alreadyDone says that it lies before the boundary. wanted says that its events are to be collected.
+	alreadyDone, wanted bool
 	// shared is set once one of its changes is handed out.
 	shared *gateway.Transaction
 }
 
-// mapped is a table that a TABLE_MAP event named.
-type mapped struct {
+// mappedTable is a table that a TABLE_MAP event named.
+type mappedTable struct {
 	name       gateway.TableName
 	selected   bool
 	definition []byte
@@ -49,7 +52,7 @@ type mapped struct {
 }
 
 // collect handles the event that is ready.
-func (s *stream) collect(ctx context.Context) error {
+func (s *Stream) collect(ctx context.Context) error {
 	if s.dump.payload.Active() {
 		e, err := s.dump.payload.Next()
 		if errors.Is(err, io.EOF) {
@@ -65,14 +68,15 @@ func (s *stream) collect(ctx context.Context) error {
 	}
 	switch {
 	case e.Type == replication.ROTATE_EVENT:
-		if s.cursor.File, s.cursor.Offset, err = binlog.ParseRotate(e.Body); err != nil {
+		s.cursor.File, s.cursor.Offset, err = binlog.ParseRotate(e.Body)
+		if err != nil {
 			return err
 		}
 	case e.Type == replication.HEARTBEAT_EVENT:
 		if string(e.Body) == s.cursor.File {
 			s.cursor.Offset = max(s.cursor.Offset, uint64(e.End))
 		}
-		s.time, s.dump.limit = time.Time{}, silenceLimit
+		s.time, s.dump.silenceLimit = time.Time{}, silenceLimit
 	case e.End == 0 && s.txn.active: // MariaDB 11.4 leaves the offset out within a transaction
 		s.cursor.Offset += uint64(e.Size)
 	default:
@@ -88,35 +92,39 @@ func (s *stream) collect(ctx context.Context) error {
 	return nil
 }
 
-func (s *stream) advance() {
-	if s.moved = true; s.state.At.before(s.cursor) {
+func (s *Stream) advance() {
+	s.hasBoundary = true
+	if s.state.At.Before(s.cursor) {
 		s.state.At = s.cursor
 	}
 }
 
-func (s *stream) handle(ctx context.Context, e *binlog.Event) error {
+func (s *Stream) handle(ctx context.Context, e *binlog.Event) error {
 	switch e.Type {
 	case replication.GTID_EVENT, replication.GTID_TAGGED_LOG_EVENT, replication.MARIADB_GTID_EVENT:
 		return s.begin(e)
 	case replication.ANONYMOUS_GTID_EVENT:
 		return errAnonymous
 	case replication.INCIDENT_EVENT:
-		if s.txn.repeated || !s.state.At.before(s.cursor) {
+		if s.txn.alreadyDone || !s.state.At.Before(s.cursor) {
 			return nil // it lies before the boundary
 		}
-		return lost(fmt.Sprintf("the server logged an incident at %s:%d, which says that changes are missing from its binlog", s.cursor.File, s.cursor.Offset),
+		return problem.PositionLost(fmt.Sprintf("the server logged an incident at %s:%d, "+
+			"which says that changes are missing from its binlog", s.cursor.File, s.cursor.Offset),
 			"see the server's error log for the cause, often a max_binlog_stmt_cache_size that is too small")
 	case replication.FORMAT_DESCRIPTION_EVENT:
 		clear(s.layouts) // another version may mean something else by the same bytes
 		return nil
 	case replication.ROTATE_EVENT, replication.STOP_EVENT, replication.PREVIOUS_GTIDS_EVENT,
-		replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2, replication.IGNORABLE_EVENT, replication.ROWS_QUERY_EVENT,
+		replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2,
+		replication.IGNORABLE_EVENT, replication.ROWS_QUERY_EVENT,
 		replication.TRANSACTION_CONTEXT_EVENT, replication.VIEW_CHANGE_EVENT, replication.MARIADB_ANNOTATE_ROWS_EVENT,
-		replication.MARIADB_BINLOG_CHECKPOINT_EVENT, replication.MARIADB_GTID_LIST_EVENT, replication.MARIADB_START_ENCRYPTION_EVENT:
+		replication.MARIADB_BINLOG_CHECKPOINT_EVENT, replication.MARIADB_GTID_LIST_EVENT,
+		replication.MARIADB_START_ENCRYPTION_EVENT:
 		return nil
 	case replication.INTVAR_EVENT, replication.RAND_EVENT, replication.USER_VAR_EVENT,
 		replication.BEGIN_LOAD_QUERY_EVENT, replication.APPEND_BLOCK_EVENT, replication.DELETE_FILE_EVENT:
-		return nil // they serve the statement that follows, which is judged itself
+		return nil // they serve the statement that follows, which is checked when it comes
 	}
 	if s.txn.active {
 		switch e.Type {
@@ -138,19 +146,20 @@ func (s *stream) handle(ctx context.Context, e *binlog.Event) error {
 			return s.dump.payload.Open(e.Body)
 		}
 		if binlog.RowsOp(e.Type) != 0 {
-			return s.holdRows(e)
+			return s.spoolRows(e)
 		}
 	}
 	if e.Ignorable() {
 		return nil
 	}
 	return &gateway.Problem{
-		Err: fmt.Errorf("the binlog has an event of type %d at %s:%d that Sluice does not understand there", e.Type, s.cursor.File, s.cursor.Offset),
+		Err: fmt.Errorf("the binlog has an event of type %d at %s:%d that Sluice does not understand there",
+			e.Type, s.cursor.File, s.cursor.Offset),
 		Fix: "upgrade Sluice; or find the server's feature that writes it with mysqlbinlog, turn that off, and run sluice reset",
 	}
 }
 
-func (s *stream) begin(e *binlog.Event) error {
+func (s *Stream) begin(e *binlog.Event) error {
 	start, err := binlog.ParseStart(e)
 	if err != nil {
 		return err
@@ -158,7 +167,7 @@ func (s *stream) begin(e *binlog.Event) error {
 	if s.txn.active {
 		// A crash cut the last transaction short, so it never committed and its GTID is free again.
 		if s.txn.shared != nil {
-			return s.sentInVain()
+			return s.rolledBackAfterSending()
 		}
 		s.spool.reset()
 	}
@@ -166,28 +175,30 @@ func (s *stream) begin(e *binlog.Event) error {
 		start.CommitMicros = int64(e.Seconds) * 1e6
 	}
 	gtid := start.GTID
-	s.txn = transaction{Start: start, active: true, serverID: e.ServerID, at: coordinates{s.cursor.File, s.cursor.Offset - uint64(e.Size)}}
+	at := position.Coordinates{File: s.cursor.File, Offset: s.cursor.Offset - uint64(e.Size)}
+	s.txn = transaction{Start: start, active: true, serverID: e.ServerID, at: at}
 	if last, behind := s.rereading[gtid.Domain]; behind {
-		if s.txn.repeated = true; last == gtid {
+		s.txn.alreadyDone = true
+		if last == gtid {
 			delete(s.rereading, gtid.Domain)
 		}
 	} else {
-		s.txn.repeated = s.done.Has(gtid)
+		s.txn.alreadyDone = s.done.Has(gtid)
 	}
-	if s.txn.repeated {
+	if s.txn.alreadyDone {
 		s.txn.wanted = s.findPrepared(gtid) >= 0
 	} else {
-		s.txn.wanted = !start.Void
-		s.source.passed.add(s.server.ID, gtid, s.cursor)
+		s.txn.wanted = !start.NoEffect
+		s.client.visibility.Add(s.server.ID, gtid, s.cursor)
 	}
-	s.dump.limit = silenceLimit
+	s.dump.silenceLimit = silenceLimit
 	clear(s.tables)
 	return nil
 }
 
 // end starts to hand out what the spool holds.
-func (s *stream) end() error {
-	if s.txn.repeated {
+func (s *Stream) end() error {
+	if s.txn.alreadyDone {
 		s.spool.reset()
 	}
 	s.txn.ended, s.txn.decoding = true, true
@@ -195,22 +206,25 @@ func (s *stream) end() error {
 }
 
 // finish moves the boundary past the transaction.
-func (s *stream) finish() {
-	if !s.txn.repeated {
+func (s *Stream) finish() {
+	if !s.txn.alreadyDone {
 		s.place++
 		s.done.Add(s.txn.GTID)
-		s.state.Prepared = slices.DeleteFunc(s.state.Prepared, func(p prepared) bool { return p.GTID == s.txn.decides })
+		s.state.Prepared = slices.DeleteFunc(s.state.Prepared, func(p position.Prepared) bool {
+			return p.GTID == s.txn.decidedGTID
+		})
 	}
 	s.time, s.txn = time.UnixMicro(s.txn.CommitMicros), transaction{}
 	s.advance()
 }
 
-func (s *stream) sentInVain() error {
-	return lost(fmt.Sprintf("transaction %s was rolled back in the binlog after its first rows had been sent", s.txn.GTID),
+func (s *Stream) rolledBackAfterSending() error {
+	return problem.PositionLost(fmt.Sprintf("transaction %s was rolled back in the binlog after its first rows had been sent",
+		s.txn.GTID),
 		"do not mix temporary or non-transactional tables into large transactions")
 }
 
-func (s *stream) mapTable(ctx context.Context, body []byte) error {
+func (s *Stream) mapTable(ctx context.Context, body []byte) error {
 	if !s.txn.wanted {
 		return nil
 	}
@@ -220,8 +234,8 @@ func (s *stream) mapTable(ctx context.Context, body []byte) error {
 	}
 	m := s.layouts[string(name)]
 	if m == nil || m.selected && !bytes.Equal(m.definition, definition) {
-		m = &mapped{name: binlog.TableName(name)}
-		m.selected = s.source.selects(m.name)
+		m = &mappedTable{name: binlog.TableName(name)}
+		m.selected = s.client.selects(m.name)
 		if m.selected {
 			m.definition = bytes.Clone(definition)
 		}
@@ -230,15 +244,17 @@ func (s *stream) mapTable(ctx context.Context, body []byte) error {
 		}
 		s.layouts[string(name)] = m
 	}
-	if s.tables[id] = m; m.selected && m.layout == nil {
-		m.layout, err = binlog.ParseLayout(definition, engineOf(s.server), s.dump.parser.Version, func(collation int) (*column.Charset, error) {
-			return s.source.charsets.ofCollation(ctx, s.source.pool, collation)
-		})
+	s.tables[id] = m
+	if m.selected && m.layout == nil {
+		m.layout, err = binlog.ParseLayout(definition, connect.EngineOf(s.server), s.dump.parser.Version,
+			func(collation int) (*column.Charset, error) {
+				return s.client.charsets.OfCollation(ctx, s.client.pool, collation)
+			})
 	}
 	return s.explainRows(m.name, err)
 }
 
-func (s *stream) holdRows(e *binlog.Event) error {
+func (s *Stream) spoolRows(e *binlog.Event) error {
 	const noTable = 1<<24 - 1 // of an empty event that only ends a statement
 	s.txn.ordinal++
 	id := binlog.RowsTable(e.Body)
@@ -248,18 +264,18 @@ func (s *stream) holdRows(e *binlog.Event) error {
 	case m == nil:
 		return fmt.Errorf("%w: rows of a table that no TABLE_MAP named", binlog.ErrMalformed)
 	case m.selected:
-		return s.hold(e, m.layout)
+		return s.spoolEvent(e, m.layout)
 	}
 	return nil
 }
 
-// hold spools an event. A transaction too large for memory is handed out as it
+// spoolEvent spools an event. A transaction too large for memory is handed out as it
 // comes, unless the log has shown that some of it may yet be undone.
-func (s *stream) hold(e *binlog.Event, layout *binlog.Layout) error {
+func (s *Stream) spoolEvent(e *binlog.Event, layout *binlog.Layout) error {
 	s.spool.add(record{ordinal: s.txn.ordinal, kind: e.Type, layout: layout, body: e.Body})
 	switch {
 	case len(s.spool.memory) < spoolBytes:
-	case s.txn.Doubtful:
+	case s.txn.MayRollBack:
 		return s.spool.spill()
 	default:
 		s.txn.decoding = true
@@ -268,7 +284,7 @@ func (s *stream) hold(e *binlog.Event, layout *binlog.Layout) error {
 }
 
 // query handles the statements that frame a transaction, which the server spells itself, and spools all others.
-func (s *stream) query(e *binlog.Event) error {
+func (s *Stream) query(e *binlog.Event) error {
 	q, err := binlog.ParseQuery(e.Type, e.Body)
 	if err != nil {
 		return err
@@ -288,13 +304,14 @@ func (s *stream) query(e *binlog.Event) error {
 		return s.end()
 	case "ROLLBACK":
 		if t.shared != nil {
-			return s.sentInVain()
+			return s.rolledBackAfterSending()
 		}
 		s.spool.reset()
 		return s.end()
 	}
 	if name, ok := after("SAVEPOINT "); ok {
-		if t.Doubtful = true; t.savepoints == nil {
+		t.MayRollBack = true
+		if t.savepoints == nil {
 			t.savepoints = map[string]uint64{}
 		}
 		t.savepoints[savepointKey(name)] = t.ordinal
@@ -308,11 +325,12 @@ func (s *stream) query(e *binlog.Event) error {
 	}
 	t.ordinal++
 	if t.wanted {
-		if err := s.hold(e, nil); err != nil {
+		if err := s.spoolEvent(e, nil); err != nil {
 			return err
 		}
 	}
-	if t.Open = t.Open || bytes.HasSuffix(q.Text, []byte(" START TRANSACTION")); !t.Open {
+	t.Open = t.Open || bytes.HasSuffix(q.Text, []byte(" START TRANSACTION"))
+	if !t.Open {
 		return s.end()
 	}
 	return nil
@@ -320,13 +338,13 @@ func (s *stream) query(e *binlog.Event) error {
 
 func savepointKey(name string) string { return strings.ToLower(strings.Trim(name, "`\"")) }
 
-func (s *stream) rollBackTo(name string) error {
+func (s *Stream) rollBackTo(name string) error {
 	ordinal, found := s.txn.savepoints[savepointKey(name)]
 	// A savepoint that was set before the transaction's first write is not always logged.
 	if !found && s.txn.shared != nil {
-		return s.sentInVain()
+		return s.rolledBackAfterSending()
 	}
-	s.txn.Doubtful = true
-	s.spool.undo(ordinals{after: ordinal, through: s.txn.ordinal})
+	s.txn.MayRollBack = true
+	s.spool.rollBack(ordinals{after: ordinal, through: s.txn.ordinal})
 	return nil
 }

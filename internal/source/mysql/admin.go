@@ -1,0 +1,149 @@
+package mysql
+
+import (
+	"context"
+	"strings"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/mysql/catalog"
+	"github.com/sluice/sluice/internal/source/mysql/check"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
+	"github.com/sluice/sluice/internal/source/mysql/position"
+	"github.com/sluice/sluice/internal/source/mysql/problem"
+	"github.com/sluice/sluice/internal/source/mysql/selection"
+	"github.com/sluice/sluice/internal/source/mysql/visibility"
+)
+
+// Check tests every precondition, without opening a replication connection.
+func (s *Source) Check(ctx context.Context, _ string, at *source.Boundary) []gateway.Finding {
+	return check.All(ctx, s.pool, &s.config, at)
+}
+
+// Vacant never fails: MySQL keeps nothing for a reader.
+func (s *Source) Vacant(context.Context) error { return nil }
+
+// Drop has nothing to remove.
+func (s *Source) Drop(context.Context, string, bool) error { return nil }
+
+// Discover lists the tables that the user may see.
+func (s *Source) Discover(ctx context.Context) (fit []gateway.TableName, findings []gateway.Finding, err error) {
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
+		names, err := catalog.ListTables(ctx, conn, func(gateway.TableName) bool { return true })
+		if err != nil {
+			return err
+		}
+		tables, err := catalog.Describe(ctx, conn, names...)
+		for _, name := range names {
+			switch t := tables[name]; {
+			case t == nil:
+			case t.Problem == nil:
+				fit = append(fit, name)
+			case t.StorageEngine != "": // a view is no table
+				findings = append(findings, problem.Warning(t.Problem.Err.Error(), t.Problem.Fix))
+			}
+		}
+		return err
+	})
+	return fit, findings, err
+}
+
+// Describe returns the selected tables that can be captured.
+func (s *Source) Describe(ctx context.Context) (tables []*gateway.Table, err error) {
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
+		fit, _, err := selection.Load(ctx, conn, &s.config)
+		tables = make([]*gateway.Table, len(fit))
+		for i, t := range fit {
+			tables[i] = t.Table
+		}
+		return err
+	})
+	return tables, err
+}
+
+// Capture lists the selected tables. The binlog carries every table, as long as the settings stay right.
+func (s *Source) Capture(ctx context.Context, _ string) (result source.Catalog, err error) {
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
+		s.replication.FollowAddress(conn.Server)
+		settings, err := catalog.LoadSettings(ctx, conn)
+		if err != nil {
+			return err
+		}
+		if err := source.Refusal(settings.Findings()); err != nil {
+			return err
+		}
+		var tables []*catalog.Table
+		tables, result.Findings, err = selection.Load(ctx, conn, &s.config)
+		for _, t := range tables {
+			result.Tables = append(result.Tables,
+				source.Captured{Table: t.Table, Identity: "binlog", EstimatedRows: t.EstimatedRows})
+		}
+		s.replication.NoteCaptured(result.Tables)
+		return err
+	})
+	return result, err
+}
+
+// Begin returns the end of the log. All that lies before it is visible to a read.
+func (s *Source) Begin(ctx context.Context, _ string) (at source.Boundary, err error) {
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
+		findings, err := check.FirstStart(ctx, conn, &s.config)
+		if err != nil {
+			return err
+		}
+		if err := source.Refusal(findings); err != nil {
+			return err
+		}
+		for _, f := range findings {
+			if f.Level == gateway.Warning {
+				s.log.Warn(f.Message, "fix", f.Fix)
+			}
+		}
+		executed := "SELECT @@global.gtid_executed"
+		if conn.Server.MariaDB {
+			executed = "SELECT @@global.gtid_binlog_pos"
+		}
+		row, err := conn.Row(ctx, executed)
+		if err != nil {
+			return err
+		}
+		end, err := position.ReadLogEnd(ctx, conn)
+		if err != nil {
+			return err
+		}
+		if conn.Server.MariaDB {
+			if err := visibility.AwaitCommitted(ctx, conn, end.Coordinates); err != nil {
+				return err
+			}
+		}
+		start := position.Resume{Done: strings.ReplaceAll(row[0], "\n", ""), At: end.Coordinates, Approximate: true}
+		start.XAUnchecked, err = visibility.AwaitPrepared(ctx, conn, s.log)
+		at = start.Boundary(0, conn.Server.ID)
+		s.visibility.Reset()
+		return err
+	})
+	return at, err
+}
+
+// Backlog sums the binlog after the boundary: all of it, for another server's boundary. MySQL retains nothing for a reader.
+func (s *Source) Backlog(ctx context.Context, at source.Boundary) (backlog source.Backlog, err error) {
+	from, err := position.ParseResume(at)
+	if err != nil {
+		return backlog, err
+	}
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
+		if conn.Server.ID != at.Server {
+			from.At = position.Coordinates{}
+		}
+		files, err := conn.Rows(ctx, "SHOW BINARY LOGS")
+		for _, file := range files {
+			if size := int64(connect.Int(file[1])); file[0] == from.At.File {
+				backlog.Behind += max(size-int64(from.At.Offset), 0)
+			} else if from.At.Before(position.Coordinates{File: file[0]}) {
+				backlog.Behind += size
+			}
+		}
+		return err
+	})
+	return backlog, err
+}

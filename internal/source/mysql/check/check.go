@@ -1,0 +1,204 @@
+// Package check tests the preconditions of capture, and gives the fix for each
+// that fails. It changes nothing, and opens no replication connection.
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/mysql/catalog"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
+	"github.com/sluice/sluice/internal/source/mysql/position"
+	"github.com/sluice/sluice/internal/source/mysql/problem"
+	"github.com/sluice/sluice/internal/source/mysql/selection"
+	"github.com/sluice/sluice/internal/source/mysql/visibility"
+)
+
+const shortRetention = 24 * time.Hour
+
+// All tests every precondition. At is nil before a first start.
+func All(ctx context.Context, pool *connect.Pool, config *gateway.Source, at *source.Boundary) (findings []gateway.Finding) {
+	err := pool.With(ctx, func(conn *connect.Conn) (err error) {
+		findings, err = FirstStart(ctx, conn, config)
+		if err != nil || at == nil || source.Refusal(findings) != nil {
+			return err
+		}
+		from, err := position.ParseResume(*at)
+		if err == nil {
+			err = position.Verify(ctx, conn, at.Server, from, from.RestartSet(selection.Fingerprint(config)))
+		}
+		if err == nil {
+			findings = append(findings, problem.OK("the binlog still holds the checkpoint"))
+		}
+		return err
+	})
+	if err != nil {
+		findings = append(findings, problem.Failed(err,
+			"check the url's host and port, that the server is up, and that the network lets this machine reach it"))
+	}
+	return findings
+}
+
+// FirstStart returns the findings that decide whether a pipeline may make its first start.
+func FirstStart(ctx context.Context, conn *connect.Conn, config *gateway.Source) ([]gateway.Finding, error) {
+	current, err := catalog.LoadSettings(ctx, conn)
+	if err != nil {
+		return nil, err
+	}
+	findings := append([]gateway.Finding{problem.OK("connected to server version %s", conn.Server.Version)},
+		current.Findings()...)
+	if config.ServerID != 0 && config.ServerID == conn.Server.ServerID {
+		findings = append(findings,
+			problem.Failure(fmt.Sprintf("server_id %d is the server's own", config.ServerID), "take server_id out of the source"))
+	}
+	checkSelected := func(ctx context.Context, conn *connect.Conn, s catalog.Settings) ([]gateway.Finding, error) {
+		return checkTables(ctx, conn, s, config)
+	}
+	for _, check := range []func(context.Context, *connect.Conn, catalog.Settings) ([]gateway.Finding, error){
+		checkReplicationGrant, checkReplicaLogging, checkRetention, checkXA, checkSelected,
+	} {
+		more, err := check(ctx, conn, current)
+		if _, needsFix := errors.AsType[*gateway.Problem](err); needsFix {
+			more, err = append(more, problem.Failed(err, "")), nil
+		}
+		findings = append(findings, more...)
+		if err != nil {
+			return findings, err
+		}
+	}
+	return findings, nil
+}
+
+var replicationGrant = regexp.MustCompile(`^GRANT .*\b(ALL PRIVILEGES|REPLICATION SLAVE|REPLICATION REPLICA)(,.*)? ON \*\.\* TO `)
+
+func checkReplicationGrant(ctx context.Context, conn *connect.Conn, _ catalog.Settings) ([]gateway.Finding, error) {
+	grants, err := conn.Rows(ctx, "SHOW GRANTS")
+	if err != nil || slices.ContainsFunc(grants, func(row []string) bool { return replicationGrant.MatchString(row[0]) }) {
+		return nil, err
+	}
+	return []gateway.Finding{problem.Failure("the user lacks REPLICATION SLAVE, which reading the binlog needs",
+		problem.GrantFix(ctx, conn, "REPLICATION SLAVE ON *.*"))}, nil
+}
+
+// checkReplicaLogging refuses a replica that does not log what it applies.
+func checkReplicaLogging(ctx context.Context, conn *connect.Conn, s catalog.Settings) ([]gateway.Finding, error) {
+	if s.Values["log_slave_updates"] == "ON" || s.Values["log_replica_updates"] == "ON" {
+		return nil, nil
+	}
+	name, query := "log_replica_updates", "SHOW REPLICA STATUS"
+	if conn.Server.MariaDB {
+		name, query = "log_slave_updates", "SHOW GLOBAL STATUS WHERE variable_name = 'Slaves_running' AND value <> '0'"
+	}
+	rows, err := conn.Rows(ctx, query)
+	if connect.Code(err) != 0 && !conn.Server.MariaDB {
+		rows, err = conn.Rows(ctx, "SHOW SLAVE STATUS")
+	}
+	if len(rows) == 0 {
+		return nil, connect.IgnoreServerError(err)
+	}
+	return []gateway.Finding{problem.Failure("the server is a replica with "+name+" OFF, so its binlog lacks the primary's changes",
+		"point the url at the primary, or restart the replica with "+name+" = ON")}, nil
+}
+
+func checkRetention(ctx context.Context, conn *connect.Conn, s catalog.Settings) ([]gateway.Finding, error) {
+	const consequence = ": a streamer that is stopped for longer loses its position"
+	if s.Values["aurora_version"] != "" || strings.Contains(s.Values["basedir"], "rdsdbbin") {
+		const fix = "run: CALL mysql.rds_set_configuration('binlog retention hours', 168)"
+		row, err := conn.Row(ctx, "SELECT MAX(value) FROM mysql.rds_configuration WHERE name = 'binlog retention hours'")
+		if err != nil {
+			const unknown = "the binlog retention cannot be read without SELECT on mysql.rds_configuration, " +
+				"and by default RDS keeps no binlog"
+			return []gateway.Finding{problem.Warning(unknown, fix)}, connect.IgnoreServerError(err)
+		}
+		if hours := connect.Int(row[0]); time.Duration(hours)*time.Hour < shortRetention {
+			return []gateway.Finding{problem.Warning(fmt.Sprintf("the binlog retention is %d h%s", hours, consequence), fix)}, nil
+		}
+		return nil, nil
+	}
+	name, week := "binlog_expire_logs_seconds", "604800"
+	if _, exists := s.Values[name]; !exists {
+		name, week = "expire_logs_days", "7"
+	}
+	kept := time.Duration(connect.Int(s.Values["binlog_expire_logs_seconds"])) * time.Second
+	if days, err := strconv.ParseFloat(s.Values["expire_logs_days"], 64); err == nil && kept == 0 {
+		kept = time.Duration(days * float64(24*time.Hour))
+	}
+	if kept == 0 || kept >= shortRetention || s.Values["binlog_expire_logs_auto_purge"] == "OFF" {
+		return nil, nil
+	}
+	return []gateway.Finding{problem.Warning(fmt.Sprintf("the binlog retention (%s) is only %v%s", name, kept, consequence),
+		problem.SettingFix(s.Server, name, week))}, nil
+}
+
+// checkXA asks for a further grant only where XA is in use.
+func checkXA(ctx context.Context, conn *connect.Conn, _ catalog.Settings) ([]gateway.Finding, error) {
+	if _, denied, err := visibility.ListPrepared(ctx, conn); !denied {
+		return nil, err
+	}
+	used, err := conn.Rows(ctx, "SHOW GLOBAL STATUS WHERE variable_name = 'Com_xa_prepare' AND value <> '0'")
+	if len(used) == 0 {
+		return nil, connect.IgnoreServerError(err)
+	}
+	return []gateway.Finding{problem.Warning("the server runs XA transactions, "+
+		"and without XA_RECOVER_ADMIN a first start cannot wait for those that are prepared",
+		problem.GrantFix(ctx, conn, "XA_RECOVER_ADMIN ON *.*"))}, nil
+}
+
+func checkTables(
+	ctx context.Context, conn *connect.Conn, settings catalog.Settings, config *gateway.Source,
+) ([]gateway.Finding, error) {
+	if settings.Values["log_bin"] != "ON" {
+		return nil, nil
+	}
+	tables, findings, err := selection.Load(ctx, conn, config)
+	if err != nil {
+		return nil, err
+	}
+	for _, t := range tables {
+		err := catalog.OpenTable(ctx, conn, t.TableName)
+		if _, denied := errors.AsType[*gateway.Problem](err); denied {
+			findings = append(findings, problem.Failed(err, ""))
+			continue
+		}
+		var definition []string
+		if err == nil {
+			definition, err = conn.Row(ctx, "SHOW CREATE TABLE "+connect.QuoteTable(t.TableName))
+		}
+		if err != nil {
+			if errors.Is(err, source.ErrColumnsChanged) || connect.Code(err) != 0 {
+				continue // dropped or being altered
+			}
+			return findings, err
+		}
+		findings = append(findings, tableWarnings(t, definition[1])...)
+	}
+	return append(findings, problem.OK("tables to capture: %d", len(tables))), nil
+}
+
+// cascade reads SHOW CREATE TABLE, because MariaDB hides referential_constraints from a user who has only SELECT.
+var cascade = regexp.MustCompile("(?m)^  CONSTRAINT (`(?:[^`]|``)+`|\\S+) FOREIGN KEY .*? " +
+	"(ON (?:DELETE|UPDATE) (?:CASCADE|SET NULL)(?: ON UPDATE (?:CASCADE|SET NULL))?)")
+
+func tableWarnings(t *catalog.Table, definition string) (findings []gateway.Finding) {
+	for _, match := range cascade.FindAllStringSubmatch(definition, -1) {
+		findings = append(findings, problem.Warning(
+			fmt.Sprintf("foreign key %s of table %s has %s, and the deletes and updates that it cascades are not in the binlog",
+				match[1], t.TableName, match[2]),
+			"have the application change the child rows itself, or apply the same rule in the consumer"))
+	}
+	if slices.Contains([]string{"MyISAM", "MRG_MYISAM", "MRG_MyISAM", "Aria", "MEMORY", "CSV"}, t.StorageEngine) {
+		findings = append(findings,
+			problem.Warning(fmt.Sprintf("table %s uses the engine %s, where writers wait while a split is read",
+				t.TableName, t.StorageEngine),
+				"run: ALTER TABLE "+connect.QuoteTable(t.TableName)+" ENGINE = InnoDB"))
+	}
+	return findings
+}

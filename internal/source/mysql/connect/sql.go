@@ -1,0 +1,34 @@
+package connect
+
+import (
+	"strconv"
+
+	"github.com/sluice/sluice/gateway"
+)
+
+// Int reads a number from the server, where NULL counts as 0.
+func Int(text string) int {
+	n, _ := strconv.Atoi(text)
+	return n
+}
+
+// IgnoreServerError returns nil for an error of the server's. It is for statements that Sluice can do without.
+func IgnoreServerError(err error) error {
+	if Code(err) != 0 {
+		return nil
+	}
+	return err
+}
+
+// EngineOf says whether the server is MySQL or MariaDB.
+func EngineOf(server Server) gateway.Engine {
+	if server.MariaDB {
+		return gateway.MariaDB
+	}
+	return gateway.MySQL
+}
+
+// QuoteTable quotes a table's qualified name.
+func QuoteTable(name gateway.TableName) string {
+	return Identifier(name.Schema) + "." + Identifier(name.Name)
+}

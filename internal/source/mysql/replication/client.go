@@ -1,0 +1,108 @@
+// Package replication streams committed changes from the binlog.
+//
+// It holds at most one replication connection and a bounded amount of memory. A
+// change of a captured table that the log does not show whole stops the stream.
+package replication
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/mysql/catalog"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
+	"github.com/sluice/sluice/internal/source/mysql/position"
+	"github.com/sluice/sluice/internal/source/mysql/selection"
+	"github.com/sluice/sluice/internal/source/mysql/visibility"
+)
+
+// Client opens streams of the binlog, one at a time. It is safe for concurrent use.
+type Client struct {
+	config     gateway.Source
+	log        *slog.Logger
+	pool       *connect.Pool
+	charsets   *catalog.Charsets
+	visibility *visibility.Tracker
+
+	mu sync.Mutex
+	// replica is the latest stream's connection.
+	replica *connect.Conn
+	// listed has every table that Capture has returned.
+	listed map[gateway.TableName]bool
+}
+
+// NewClient returns a Client whose streams tell tracker of each transaction that they read.
+func NewClient(
+	pool *connect.Pool, config gateway.Source, log *slog.Logger, charsets *catalog.Charsets, tracker *visibility.Tracker,
+) *Client {
+	return &Client{
+		config: config, log: log, pool: pool, charsets: charsets, visibility: tracker,
+		listed: map[gateway.TableName]bool{},
+	}
+}
+
+// Close ends the latest stream's connection.
+func (c *Client) Close() { c.setReplica(nil) }
+
+// NoteCaptured records tables that Capture has listed, whose changes streams send from then on.
+func (c *Client) NoteCaptured(tables []source.Captured) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, captured := range tables {
+		c.listed[captured.Table.TableName] = true
+	}
+}
+
+func (c *Client) selects(name gateway.TableName) bool { return selection.Selects(&c.config, name) }
+
+// setReplica ends the earlier stream, so that there is never a second replication connection.
+func (c *Client) setReplica(conn *connect.Conn) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.replica != nil {
+		c.replica.Close()
+	}
+	c.replica = conn
+}
+
+// FollowAddress ends a stream that still reads a server which the address no
+// longer leads to: that one gets no more writes, and no watermark would be reached.
+func (c *Client) FollowAddress(server connect.Server) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.replica != nil && c.replica.Server.ID != server.ID {
+		c.log.Warn("the source's address now leads to another server", "was", c.replica.Server.ID, "now", server.ID)
+		c.replica.Close()
+		c.replica = nil
+	}
+}
+
+// Stream continues after from, on whichever server the address leads to.
+func (c *Client) Stream(ctx context.Context, owner string, from source.Boundary, known []*gateway.Table) (source.Stream, error) {
+	state, err := position.ParseResume(from)
+	if err != nil {
+		return nil, err
+	}
+	c.setReplica(nil)
+	conn, err := c.pool.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	st := &Stream{
+		client: c, server: conn.Server, fingerprint: selection.Fingerprint(&c.config), place: from.Place, state: state,
+		spool: new(spool), preparedRows: map[string]*spool{},
+		layouts: map[string]*mappedTable{}, tables: map[uint64]*mappedTable{}, shapes: map[gateway.TableName]*gateway.Table{},
+		dropped: map[gateway.TableName]bool{}, leftOut: map[gateway.TableName]bool{},
+	}
+	for _, table := range known {
+		st.shapes[table.TableName], st.dropped[table.TableName] = table, len(table.Columns) == 0
+	}
+	if err := st.open(ctx, conn, owner, from.Server); err != nil {
+		conn.Close()
+		return nil, err
+	}
+	c.setReplica(conn)
+	return st, nil
+}
