@@ -8,8 +8,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-mysql-org/go-mysql/replication"
-
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/column"
@@ -48,7 +46,7 @@ func decoder(t testing.TB, name string, batch *source.Batch) func() {
 	var rows Rows
 	return func() {
 		batch.Reset()
-		if err := errors.Join(rows.Open(replication.WRITE_ROWS_EVENTv2, body, layout, gateway.Change{}), rows.Decode(batch)); err != nil {
+		if err := errors.Join(rows.Open(WriteRowsV2Event, body, layout, gateway.Change{}), rows.Decode(batch)); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -82,13 +80,13 @@ func TestTruncatedRowsAreErrors(t *testing.T) {
 	for n := range len(body) {
 		var rows Rows
 		var batch source.Batch
-		if err := rows.Open(replication.WRITE_ROWS_EVENTv2, body[:n], layout, gateway.Change{}); err == nil && rows.More() && rows.Decode(&batch) == nil {
+		if err := rows.Open(WriteRowsV2Event, body[:n], layout, gateway.Change{}); err == nil && rows.More() && rows.Decode(&batch) == nil {
 			t.Errorf("%d of %d bytes gave %d rows", n, len(body), len(batch.Changes))
 		}
 	}
 }
 
-func rawEvent(kind replication.EventType, body []byte) []byte {
+func rawEvent(kind EventType, body []byte) []byte {
 	raw := make([]byte, headerBytes)
 	raw[4] = byte(kind)
 	binary.LittleEndian.PutUint32(raw[9:], uint32(headerBytes+len(body)))
@@ -99,7 +97,7 @@ func rawEvent(kind replication.EventType, body []byte) []byte {
 func TestSignsAfterAYear(t *testing.T) {
 	for version, signs := range map[string]string{"8.0.20": "\x40", "8.0.21-log": "\x40", "8.0.22": "\xa0", "8.4.2": "\xa0"} {
 		var p Parser
-		if _, err := p.Parse(rawEvent(replication.FORMAT_DESCRIPTION_EVENT, []byte("\x04\x00"+version+"\x00\x00\x00\x00\x00\x00"))); err != nil {
+		if _, err := p.Parse(rawEvent(FormatDescriptionEvent, []byte("\x04\x00"+version+"\x00\x00\x00\x00\x00\x00"))); err != nil {
 			t.Fatal(err)
 		}
 		definition := "\x01d\x00\x01t\x00\x03\x0d\x03\x03\x00\x07\x01\x01" + signs + "\x04\x06\x01y\x01a\x01b"
@@ -115,10 +113,10 @@ func TestSignsAfterAYear(t *testing.T) {
 
 func TestChecksums(t *testing.T) {
 	var p Parser
-	if _, err := p.Parse(rawEvent(replication.FORMAT_DESCRIPTION_EVENT, []byte{1, 0, 0, 0, 0})); err != nil {
+	if _, err := p.Parse(rawEvent(FormatDescriptionEvent, []byte{1, 0, 0, 0, 0})); err != nil {
 		t.Fatal(err)
 	}
-	raw := rawEvent(replication.XID_EVENT, make([]byte, 12))
+	raw := rawEvent(XIDEvent, make([]byte, 12))
 	binary.LittleEndian.PutUint32(raw[len(raw)-4:], crc32.ChecksumIEEE(raw[:len(raw)-4]))
 	if e, err := p.Parse(raw); err != nil || len(e.Body) != 8 {
 		t.Fatalf("got %+v, %v", e, err)
@@ -142,13 +140,13 @@ func BenchmarkDecode(b *testing.B) {
 func FuzzRows(f *testing.F) {
 	for _, name := range []string{"orders", "kinds"} {
 		tableMap, rows := fixture(f, name)
-		f.Add(tableMap, rows, byte(replication.WRITE_ROWS_EVENTv2))
+		f.Add(tableMap, rows, byte(WriteRowsV2Event))
 	}
 	var batch source.Batch
 	f.Fuzz(func(t *testing.T, tableMap, body []byte, kind byte) {
 		var rows Rows
 		layout, err := layoutOf(tableMap)
-		if err != nil || RowsOp(replication.EventType(kind)) == 0 || rows.Open(replication.EventType(kind), body, layout, gateway.Change{}) != nil {
+		if err != nil || RowsOp(EventType(kind)) == 0 || rows.Open(EventType(kind), body, layout, gateway.Change{}) != nil {
 			return
 		}
 		batch.Reset()
@@ -162,13 +160,13 @@ func FuzzRows(f *testing.F) {
 }
 
 func FuzzEvent(f *testing.F) {
-	f.Add(byte(replication.QUERY_EVENT), append(make([]byte, 14), "BEGIN"...))
-	f.Add(byte(replication.GTID_EVENT), make([]byte, 56))
-	f.Add(byte(replication.MARIADB_GTID_EVENT), make([]byte, 19))
-	f.Add(byte(replication.TRANSACTION_PAYLOAD_EVENT), append([]byte{0}, rawEvent(replication.XID_EVENT, make([]byte, 8))...))
-	f.Add(byte(replication.ROTATE_EVENT), []byte("0-1-5,1-2-9"))
+	f.Add(byte(QueryEvent), append(make([]byte, 14), "BEGIN"...))
+	f.Add(byte(GTIDEvent), make([]byte, 56))
+	f.Add(byte(MariaGTIDEvent), make([]byte, 19))
+	f.Add(byte(TransactionPayloadEvent), append([]byte{0}, rawEvent(XIDEvent, make([]byte, 8))...))
+	f.Add(byte(RotateEvent), []byte("0-1-5,1-2-9"))
 	f.Fuzz(func(t *testing.T, kind byte, body []byte) {
-		if e, err := new(Parser).Parse(rawEvent(replication.EventType(kind), body)); err == nil {
+		if e, err := new(Parser).Parse(rawEvent(EventType(kind), body)); err == nil {
 			_, _ = ParseStart(&e)
 			_, _ = ParseQuery(e.Type, body)
 		}

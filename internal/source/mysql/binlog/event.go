@@ -14,7 +14,6 @@ import (
 	"io"
 	"slices"
 
-	"github.com/go-mysql-org/go-mysql/replication"
 	"github.com/klauspost/compress/zstd"
 )
 
@@ -28,7 +27,7 @@ const (
 
 // Event is one event. Body points into the bytes that it was parsed from.
 type Event struct {
-	Type     replication.EventType
+	Type     EventType
 	Seconds  uint32
 	ServerID uint32
 	Size     uint32
@@ -39,7 +38,7 @@ type Event struct {
 }
 
 // Ignorable reports whether the server says that a reader may skip the event without knowing its type.
-func (e *Event) Ignorable() bool { return e.Flags&replication.LOG_EVENT_IGNORABLE_F != 0 }
+func (e *Event) Ignorable() bool { return e.Flags&IgnorableFlag != 0 }
 
 // Parser splits events into header and body, and verifies their checksums.
 type Parser struct {
@@ -55,13 +54,13 @@ func (p *Parser) Parse(raw []byte) (Event, error) {
 	}
 	le := binary.LittleEndian
 	e := Event{
-		Seconds: le.Uint32(raw), Type: replication.EventType(raw[4]), ServerID: le.Uint32(raw[5:]),
+		Seconds: le.Uint32(raw), Type: EventType(raw[4]), ServerID: le.Uint32(raw[5:]),
 		Size: le.Uint32(raw[9:]), End: le.Uint32(raw[13:]), Flags: le.Uint16(raw[17:]), Body: raw[headerBytes:],
 	}
 	switch {
 	case int(e.Size) != len(raw):
 		return e, ErrMalformed
-	case e.Type == replication.FORMAT_DESCRIPTION_EVENT:
+	case e.Type == FormatDescriptionEvent:
 		if len(e.Body) < 5 {
 			return e, ErrMalformed
 		}
@@ -70,7 +69,7 @@ func (p *Parser) Parse(raw []byte) (Event, error) {
 	case p.checksums:
 		end := len(raw) - 4
 		if end < headerBytes || crc32.ChecksumIEEE(raw[:end]) != le.Uint32(raw[end:]) {
-			return e, fmt.Errorf("%w: a %v fails its checksum", ErrMalformed, e.Type)
+			return e, fmt.Errorf("%w: one of type %d fails its checksum", ErrMalformed, e.Type)
 		}
 		e.Body = raw[headerBytes:end]
 	}
@@ -141,13 +140,13 @@ type Query struct {
 }
 
 // ParseQuery parses a QUERY, a compressed QUERY or an EXECUTE_LOAD_QUERY event.
-func ParseQuery(kind replication.EventType, body []byte) (q Query, err error) {
+func ParseQuery(kind EventType, body []byte) (q Query, err error) {
 	c := cursor{data: body}
 	c.bytes(8) // thread and duration
 	schemaBytes := int(c.le(1))
 	c.bytes(2) // error code
 	statusBytes := int(c.le(2))
-	if kind == replication.EXECUTE_LOAD_QUERY_EVENT {
+	if kind == ExecuteLoadQueryEvent {
 		c.bytes(13)
 	}
 	// Both servers write these variables before all others.
@@ -167,7 +166,7 @@ func ParseQuery(kind replication.EventType, body []byte) (q Query, err error) {
 	}
 	q.Schema = c.bytes(schemaBytes)
 	c.bytes(1)
-	if q.Text = c.data; kind == replication.MARIADB_QUERY_COMPRESSED_EVENT {
+	if q.Text = c.data; kind == MariaCompressedQueryEvent {
 		if q.Text, err = inflateEvent(c.data); err != nil {
 			return q, err
 		}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
-	"github.com/go-mysql-org/go-mysql/replication"
+	"github.com/go-mysql-org/go-mysql/serialization"
 	"github.com/google/uuid"
 )
 
@@ -49,9 +49,9 @@ type Start struct {
 func ParseStart(e *Event) (s Start, err error) {
 	c := cursor{data: e.Body}
 	switch e.Type {
-	case replication.GTID_TAGGED_LOG_EVENT:
+	case TaggedGTIDEvent:
 		return parseTagged(e.Body)
-	case replication.MARIADB_GTID_EVENT:
+	case MariaGTIDEvent:
 		const standalone, groupCommit, transactional, preparedXA, completedXA = 1, 2, 4, 64, 128
 		const startAlter, rollbackAlter = 2, 8
 		s.GTID = GTID{MariaDB: true, Server: e.ServerID, Number: c.le(8), Domain: uint32(c.le(4))}
@@ -87,12 +87,31 @@ func parseTagged(body []byte) (s Start, err error) {
 			err = ErrMalformed
 		}
 	}()
-	var e replication.GtidTaggedLogEvent
-	if err := e.Decode(body); err != nil {
+	var (
+		uid                 = serialization.FieldIntFixed{Length: 16}
+		number              serialization.FieldIntVar
+		tag                 serialization.FieldString
+		immediate, original serialization.FieldUintVar
+	)
+	// The event's later fields are not needed.
+	fields := []serialization.Field{
+		{Type: &serialization.FieldIntFixed{Length: 1}}, // flags
+		{Type: &uid},
+		{Type: &number},
+		{Type: &tag},
+		{Type: &serialization.FieldIntVar{}}, // last committed
+		{Type: &serialization.FieldIntVar{}}, // sequence number
+		{Type: &immediate},
+		{Type: &original, Optional: true}, // left out if it equals the immediate commit time
+	}
+	if err := serialization.Unmarshal(body, &serialization.Message{Format: serialization.Format{Fields: fields}}); err != nil {
 		return s, fmt.Errorf("%w: %v", ErrMalformed, err)
 	}
-	s.GTID = GTID{Source: uuid.UUID(e.SID), Tag: e.Tag, Number: uint64(e.GNO)}
-	s.CommitMicros = int64(e.OriginalCommitTimestamp)
+	s.GTID = GTID{Source: uuid.UUID(uid.Value), Tag: gomysql.NewTag(tag.Value), Number: uint64(number.Value)}
+	s.CommitMicros = int64(original.Value)
+	if fields[len(fields)-1].Skipped {
+		s.CommitMicros = int64(immediate.Value)
+	}
 	return s, nil
 }
 
@@ -109,11 +128,11 @@ func ParseSet(text string) (*Set, error) {
 		return s, s.mysql.Update(text)
 	}
 	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' }) {
-		g := GTID{MariaDB: true}
-		if _, err := fmt.Sscanf(part, "%d-%d-%d", &g.Domain, &g.Server, &g.Number); err != nil {
+		g, err := gomysql.ParseMariadbGTID(part)
+		if err != nil {
 			return nil, fmt.Errorf("%.60q is not a GTID", part)
 		}
-		s.Add(g)
+		s.Add(GTID{MariaDB: true, Domain: g.DomainID, Server: g.ServerID, Number: g.SequenceNumber})
 	}
 	return s, nil
 }

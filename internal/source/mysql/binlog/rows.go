@@ -10,7 +10,6 @@ import (
 	"strconv"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
-	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
@@ -24,14 +23,14 @@ const RowBits = 24
 const keptBytes = 1 << 20
 
 // RowsOp returns what the events of a type do to rows, or 0 if they hold none.
-func RowsOp(kind replication.EventType) gateway.Op {
+func RowsOp(kind EventType) gateway.Op {
 	switch kind {
-	case replication.WRITE_ROWS_EVENTv1, replication.WRITE_ROWS_EVENTv2, replication.MARIADB_WRITE_ROWS_COMPRESSED_EVENT_V1:
+	case WriteRowsV1Event, WriteRowsV2Event, MariaCompressedWriteRowsEvent:
 		return gateway.OpCreate
-	case replication.UPDATE_ROWS_EVENTv1, replication.UPDATE_ROWS_EVENTv2, replication.MARIADB_UPDATE_ROWS_COMPRESSED_EVENT_V1,
-		replication.PARTIAL_UPDATE_ROWS_EVENT:
+	case UpdateRowsV1Event, UpdateRowsV2Event, MariaCompressedUpdateRowsEvent,
+		PartialUpdateRowsEvent:
 		return gateway.OpUpdate
-	case replication.DELETE_ROWS_EVENTv1, replication.DELETE_ROWS_EVENTv2, replication.MARIADB_DELETE_ROWS_COMPRESSED_EVENT_V1:
+	case DeleteRowsV1Event, DeleteRowsV2Event, MariaCompressedDeleteRowsEvent:
 		return gateway.OpDelete
 	}
 	return 0
@@ -60,13 +59,13 @@ type image struct {
 
 // Open starts on an event, whose body must last until More is false. Each
 // change is a copy of first, with the row's number added to its Index.
-func (r *Rows) Open(kind replication.EventType, body []byte, layout *Layout, first gateway.Change) (err error) {
-	if kind == replication.PARTIAL_UPDATE_ROWS_EVENT {
+func (r *Rows) Open(kind EventType, body []byte, layout *Layout, first gateway.Change) (err error) {
+	if kind == PartialUpdateRowsEvent {
 		return ErrPartialJSON
 	}
 	c := cursor{data: body}
 	c.bytes(8) // table id and flags
-	if kind >= replication.WRITE_ROWS_EVENTv2 && kind <= replication.DELETE_ROWS_EVENTv2 {
+	if kind >= WriteRowsV2Event && kind <= DeleteRowsV2Event {
 		c.bytes(int(c.le(2)) - 2)
 	}
 	if c.packed() != len(layout.fields) {
@@ -79,7 +78,7 @@ func (r *Rows) Open(kind replication.EventType, body []byte, layout *Layout, fir
 	if first.Op != gateway.OpDelete && err == nil {
 		r.after, err = layout.readImage(&c)
 	}
-	if kind >= replication.MARIADB_WRITE_ROWS_COMPRESSED_EVENT_V1 && err == nil {
+	if kind >= MariaCompressedWriteRowsEvent && err == nil {
 		c.data, err = inflateEvent(c.data)
 	}
 	if err == nil {

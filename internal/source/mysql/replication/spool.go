@@ -12,8 +12,6 @@ import (
 	"os"
 	"slices"
 
-	"github.com/go-mysql-org/go-mysql/replication"
-
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
 )
 
@@ -27,7 +25,7 @@ const (
 type record struct {
 	// ordinal counts the transaction's rows events and statements, of all tables.
 	ordinal uint64
-	kind    replication.EventType
+	kind    binlog.EventType
 	// layout is nil for a statement.
 	layout *binlog.Layout
 	body   []byte
@@ -119,7 +117,7 @@ func (s *spool) next() (record, error) {
 			return record{}, err
 		}
 		le := binary.LittleEndian
-		r := record{ordinal: le.Uint64(header), layout: s.layouts[le.Uint32(header[8:])], kind: replication.EventType(header[16])}
+		r := record{ordinal: le.Uint64(header), layout: s.layouts[le.Uint32(header[8:])], kind: binlog.EventType(header[16])}
 		r.body, err = s.take(int(le.Uint32(header[12:])))
 		if err != nil {
 			return r, fmt.Errorf("reading a transaction back from its temporary file: %v", err)

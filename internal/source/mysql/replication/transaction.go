@@ -11,8 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/go-mysql-org/go-mysql/replication"
-
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
 	"github.com/sluice/sluice/internal/source/mysql/column"
@@ -67,12 +65,12 @@ func (s *Stream) collect(ctx context.Context) error {
 		return err
 	}
 	switch {
-	case e.Type == replication.ROTATE_EVENT:
+	case e.Type == binlog.RotateEvent:
 		s.cursor.File, s.cursor.Offset, err = binlog.ParseRotate(e.Body)
 		if err != nil {
 			return err
 		}
-	case e.Type == replication.HEARTBEAT_EVENT:
+	case e.Type == binlog.HeartbeatEvent:
 		if string(e.Body) == s.cursor.File {
 			s.cursor.Offset = max(s.cursor.Offset, uint64(e.End))
 		}
@@ -101,45 +99,45 @@ func (s *Stream) advance() {
 
 func (s *Stream) handle(ctx context.Context, e *binlog.Event) error {
 	switch e.Type {
-	case replication.GTID_EVENT, replication.GTID_TAGGED_LOG_EVENT, replication.MARIADB_GTID_EVENT:
+	case binlog.GTIDEvent, binlog.TaggedGTIDEvent, binlog.MariaGTIDEvent:
 		return s.begin(e)
-	case replication.ANONYMOUS_GTID_EVENT:
+	case binlog.AnonymousGTIDEvent:
 		return errAnonymous
-	case replication.INCIDENT_EVENT:
+	case binlog.IncidentEvent:
 		if s.txn.alreadyDone || !s.state.At.Before(s.cursor) {
 			return nil // it lies before the boundary
 		}
 		return problem.PositionLost(fmt.Sprintf("the server logged an incident at %s:%d, "+
 			"which says that changes are missing from its binlog", s.cursor.File, s.cursor.Offset),
 			"see the server's error log for the cause, often a max_binlog_stmt_cache_size that is too small")
-	case replication.FORMAT_DESCRIPTION_EVENT:
+	case binlog.FormatDescriptionEvent:
 		clear(s.layouts) // another version may mean something else by the same bytes
 		return nil
-	case replication.ROTATE_EVENT, replication.STOP_EVENT, replication.PREVIOUS_GTIDS_EVENT,
-		replication.HEARTBEAT_EVENT, replication.HEARTBEAT_LOG_EVENT_V2,
-		replication.IGNORABLE_EVENT, replication.ROWS_QUERY_EVENT,
-		replication.TRANSACTION_CONTEXT_EVENT, replication.VIEW_CHANGE_EVENT, replication.MARIADB_ANNOTATE_ROWS_EVENT,
-		replication.MARIADB_BINLOG_CHECKPOINT_EVENT, replication.MARIADB_GTID_LIST_EVENT,
-		replication.MARIADB_START_ENCRYPTION_EVENT:
+	case binlog.RotateEvent, binlog.StopEvent, binlog.PreviousGTIDsEvent,
+		binlog.HeartbeatEvent, binlog.HeartbeatV2Event,
+		binlog.IgnorableEvent, binlog.RowsQueryEvent,
+		binlog.TransactionContextEvent, binlog.ViewChangeEvent, binlog.MariaAnnotateRowsEvent,
+		binlog.MariaCheckpointEvent, binlog.MariaGTIDListEvent,
+		binlog.MariaStartEncryptionEvent:
 		return nil
-	case replication.INTVAR_EVENT, replication.RAND_EVENT, replication.USER_VAR_EVENT,
-		replication.BEGIN_LOAD_QUERY_EVENT, replication.APPEND_BLOCK_EVENT, replication.DELETE_FILE_EVENT:
+	case binlog.IntVarEvent, binlog.RandEvent, binlog.UserVarEvent,
+		binlog.BeginLoadQueryEvent, binlog.AppendBlockEvent, binlog.DeleteFileEvent:
 		return nil // they serve the statement that follows, which is checked when it comes
 	}
 	if s.txn.active {
 		switch e.Type {
-		case replication.TABLE_MAP_EVENT:
+		case binlog.TableMapEvent:
 			return s.mapTable(ctx, e.Body)
-		case replication.XID_EVENT:
+		case binlog.XIDEvent:
 			if len(e.Body) >= 8 {
 				s.txn.xid = binary.LittleEndian.Uint64(e.Body)
 			}
 			return s.end()
-		case replication.QUERY_EVENT, replication.MARIADB_QUERY_COMPRESSED_EVENT, replication.EXECUTE_LOAD_QUERY_EVENT:
+		case binlog.QueryEvent, binlog.MariaCompressedQueryEvent, binlog.ExecuteLoadQueryEvent:
 			return s.query(e)
-		case replication.XA_PREPARE_LOG_EVENT:
+		case binlog.XAPrepareEvent:
 			return s.prepare(e.Body)
-		case replication.TRANSACTION_PAYLOAD_EVENT:
+		case binlog.TransactionPayloadEvent:
 			if s.dump.payload.Active() {
 				return binlog.ErrMalformed
 			}

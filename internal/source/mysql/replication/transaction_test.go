@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/go-mysql-org/go-mysql/replication"
-
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
@@ -16,16 +14,16 @@ import (
 func TestIncidentsAndUnknownEventsStop(t *testing.T) {
 	s := &Stream{cursor: position.Coordinates{File: "binlog.000001", Offset: 900}, txn: transaction{active: true}}
 	for _, c := range []struct {
-		kind    replication.EventType
+		kind    binlog.EventType
 		mention string
 		lost    bool
-	}{{replication.INCIDENT_EVENT, "incident", true}, {replication.ANONYMOUS_GTID_EVENT, "gtid_mode", true}, {99, "type 99", false}} {
+	}{{binlog.IncidentEvent, "incident", true}, {binlog.AnonymousGTIDEvent, "gtid_mode", true}, {99, "type 99", false}} {
 		err := s.handle(t.Context(), &binlog.Event{Type: c.kind})
 		if !backoff.IsProblem(err) || !strings.Contains(err.Error(), c.mention) || errors.Is(err, source.ErrPositionLost) != c.lost {
 			t.Errorf("got %v, want a Problem that mentions %q, and a lost position: %v", err, c.mention, c.lost)
 		}
 	}
-	if err := s.handle(t.Context(), &binlog.Event{Type: 99, Flags: replication.LOG_EVENT_IGNORABLE_F}); err != nil {
+	if err := s.handle(t.Context(), &binlog.Event{Type: 99, Flags: binlog.IgnorableFlag}); err != nil {
 		t.Errorf("an ignorable event gave %v", err)
 	}
 }

@@ -172,6 +172,7 @@ func followTimeline(ctx context.Context, conn *pgconn.PgConn, start *slot.Positi
 }
 
 // start asks for the log, and begins to keep the connection alive.
+// pglogrepl.StartReplication could leave the first changes in the buffer of a driver that no longer reads.
 func (s *stream) start(ctx context.Context) error {
 	config := &s.client.config
 	query := fmt.Sprintf("START_REPLICATION SLOT %s LOGICAL %s (proto_version '1', messages 'true', publication_names %s)",
