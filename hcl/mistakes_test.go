@@ -123,6 +123,29 @@ func TestMistakes(t *testing.T) {
 	}
 }
 
+func TestCommentsInJSON(t *testing.T) {
+	const summary = "JSON has no comments"
+	for _, comment := range []string{"// a \"comment\n", "# a { comment\n", "/* a\ncomment */", "/**/ // two\n"} {
+		for line, content := range map[int]string{
+			1: comment + jsonSyntax,
+			2: strings.Replace(jsonSyntax, "null", "null "+comment, 1),
+			4: jsonSyntax + "\n" + strings.TrimSpace(comment),
+		} {
+			if report := validate(t, content); len(report.Mistakes) != 1 || report.Mistakes[0].Summary != summary || report.Mistakes[0].Line != line {
+				t.Errorf("want one mistake on line %d, got:\n%v", line, report)
+			}
+		}
+		load(t, t.TempDir(), comment+file{}.String())
+	}
+	t.Setenv("TEST_URL", "mysql://me@db/shop")
+	load(t, t.TempDir(), strings.Replace(jsonSyntax, "a comment", `\" // /* # \\`, 1))
+	for _, content := range []string{`{"url": postgres://db}`, `{"url: "postgres://db"}`, `{"url": 'postgres://db'}`} {
+		if report := validate(t, content); strings.Contains(report.Error(), summary) {
+			t.Errorf("a quoting mistake gave:\n%v", report)
+		}
+	}
+}
+
 func TestReportShowsAllMistakesAtOnce(t *testing.T) {
 	report := validate(t, file{sink: "\tformat = \"jsn\"", tables: `["public.é", "a.b.c"]`}.String())
 	report.File = "p.hcl"

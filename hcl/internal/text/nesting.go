@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -76,10 +78,12 @@ func checkTokens(tokens hclsyntax.Tokens) hcl.Diagnostics {
 	return nil
 }
 
-// checkJSON does the same for the JSON syntax, whose strings are templates. It
-// reads on past syntax errors, as the parser does.
+// checkJSON does the same for the JSON syntax, whose strings are templates, and refuses
+// comments. It reads on past syntax errors, as the parser does.
 func checkJSON(clean []byte) hcl.Diagnostics {
 	depth := 0
+	// After a stray or missing quote, the slashes of a URL would pass for a comment.
+	inStep := true
 	for i := 0; i < len(clean); i++ {
 		switch c := clean[i]; {
 		case c == '{' || c == '[':
@@ -88,8 +92,16 @@ func checkJSON(clean []byte) hcl.Diagnostics {
 			}
 		case c == '}' || c == ']':
 			depth = max(0, depth-1)
+		case inStep && commentLength(clean[i:]) > 0:
+			return refuse(i, "JSON has no comments",
+				`Remove every comment, or write it as a property of a block: "//": "text". The native syntax allows comments.`)
+		case unicode.IsLetter(rune(c)) || c == '\'':
+			word := clean[i : len(clean)-len(bytes.TrimLeftFunc(clean[i+1:], unicode.IsLetter))]
+			inStep = inStep && slices.Contains([]string{"true", "false", "null"}, string(word))
+			i += len(word) - 1
 		case c == '"':
 			end := stringEnd(clean, i)
+			inStep = inStep && clean[end-1] == '"'
 			var template string
 			if json.Unmarshal(clean[i:end], &template) == nil && strings.Contains(template, "{") {
 				tokens, _ := hclsyntax.LexTemplate([]byte(template), "", hcl.InitialPos)

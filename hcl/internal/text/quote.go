@@ -34,12 +34,13 @@ var (
 // Quoter quotes lines of a file without the passwords written in it.
 type Quoter struct {
 	clean  []byte
+	json   bool
 	hidden []bool
 }
 
 // NewQuoter finds the passwords in clean.
 func NewQuoter(clean []byte) *Quoter {
-	q := &Quoter{clean: clean, hidden: make([]bool, len(clean))}
+	q := &Quoter{clean: clean, json: IsJSON(clean), hidden: make([]bool, len(clean))}
 	feeds := map[string]bool{} // locals that a password is made of
 	hide := func(start, end int) {
 		for i := start; i < end; i++ {
@@ -99,7 +100,7 @@ func (q *Quoter) valueEnd(start int) int {
 		}
 		return start + end
 	}
-	if bytes.HasPrefix(rest, []byte(`"`)) && IsJSON(q.clean) {
+	if bytes.HasPrefix(rest, []byte(`"`)) && q.json {
 		if end := stringEnd(q.clean, start); end < len(q.clean) && strings.IndexByte(",}", q.clean[end]) >= 0 {
 			return end
 		}

@@ -53,8 +53,34 @@ func fromUTF16(saved []byte) []byte {
 	return decoded
 }
 
-// IsJSON reports whether clean is in HCL's JSON syntax. The native syntax cannot start with a brace.
-func IsJSON(clean []byte) bool { return bytes.HasPrefix(bytes.TrimSpace(clean), []byte("{")) }
+// IsJSON reports whether clean is meant as HCL's JSON syntax. The native syntax cannot start with a brace, even after comments.
+func IsJSON(clean []byte) bool {
+	for {
+		clean = bytes.TrimSpace(clean)
+		length := commentLength(clean)
+		if length == 0 {
+			return bytes.HasPrefix(clean, []byte("{"))
+		}
+		clean = clean[length:]
+	}
+}
+
+// commentLength returns the length of the comment that starts text, or 0 if none does.
+func commentLength(text []byte) int {
+	var opener, closer string
+	switch {
+	case bytes.HasPrefix(text, []byte("#")):
+		opener, closer = "#", "\n"
+	case bytes.HasPrefix(text, []byte("//")):
+		opener, closer = "//", "\n"
+	case bytes.HasPrefix(text, []byte("/*")):
+		opener, closer = "/*", "*/"
+	default:
+		return 0
+	}
+	_, after, _ := bytes.Cut(text[len(opener):], []byte(closer))
+	return len(text) - len(after)
+}
 
 // Parse decodes and parses a file. The diagnostics' ranges are offsets into clean.
 func Parse(saved []byte, name string) (clean []byte, body hcl.Body, diags hcl.Diagnostics) {
