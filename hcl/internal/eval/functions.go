@@ -32,7 +32,7 @@ var pureFunctions = map[string]function.Function{
 	"startswith": stringTest(strings.HasPrefix), "endswith": stringTest(strings.HasSuffix), "strcontains": stringTest(strings.Contains),
 
 	"coalesce": coalesce, "coalescelist": stdlib.CoalesceListFunc, "compact": stdlib.CompactFunc, "concat": stdlib.ConcatFunc,
-	"contains": stdlib.ContainsFunc, "distinct": stdlib.DistinctFunc, "element": stdlib.ElementFunc, "flatten": stdlib.FlattenFunc,
+	"contains": stdlib.ContainsFunc, "distinct": distinct, "element": stdlib.ElementFunc, "flatten": stdlib.FlattenFunc,
 	"keys": stdlib.KeysFunc, "length": length, "lookup": stdlib.LookupFunc, "merge": stdlib.MergeFunc, "range": stdlib.RangeFunc,
 	"reverse": stdlib.ReverseListFunc, "setintersection": stdlib.SetIntersectionFunc, "setsubtract": stdlib.SetSubtractFunc,
 	"setunion": stdlib.SetUnionFunc, "slice": stdlib.SliceFunc, "sort": stdlib.SortFunc, "values": stdlib.ValuesFunc, "zipmap": stdlib.ZipmapFunc,
@@ -78,6 +78,30 @@ var coalesce = function.New(&function.Spec{
 			}
 		}
 		return cty.NilVal, errors.New("every argument is null or empty")
+	},
+})
+
+// distinct looks each element up in a set, where cty's compares it with every other.
+var distinct = function.New(&function.Spec{
+	Params:       stdlib.DistinctFunc.Params(),
+	Type:         stdlib.DistinctFunc.ReturnTypeForValues,
+	RefineResult: (*cty.RefinementBuilder).NotNull,
+	Impl: func(args []cty.Value, list cty.Type) (cty.Value, error) {
+		if !args[0].IsWhollyKnown() {
+			return cty.UnknownVal(list), nil
+		}
+		if args[0].LengthInt() == 0 {
+			return args[0], nil
+		}
+		var kept []cty.Value
+		seen := cty.NewValueSet(list.ElementType())
+		for _, element := range args[0].Elements() {
+			if !seen.Has(element) {
+				seen.Add(element)
+				kept = append(kept, element)
+			}
+		}
+		return cty.ListVal(kept), nil
 	},
 })
 

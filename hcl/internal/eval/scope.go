@@ -5,6 +5,7 @@
 package eval
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,12 +18,16 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
+	"github.com/sluice/sluice/hcl/internal/budget"
 	"github.com/sluice/sluice/hcl/internal/fetch"
 	"github.com/sluice/sluice/hcl/internal/suggest"
 )
 
-// maxLocalSize stops locals that double each other from filling the memory.
-const maxLocalSize = 4 * fetch.MaxFileSize
+// MaxLocalSize is the size, in bytes, of the largest value that a local holds.
+const MaxLocalSize = 4 * fetch.MaxFileSize
+
+// maxSuggestions bounds the searches for a similar name, each of which reads every local's.
+const maxSuggestions = 20
 
 // Scope is one reading of a file's variables, files and secrets. It is not safe for concurrent use.
 type Scope struct {
@@ -40,6 +45,7 @@ type Scope struct {
 	functions map[string]function.Function
 	locals    map[string]*local
 	secrets   map[string]cty.Value
+	budget    budget.Budget
 	// outside is set when the expression being computed reads from outside the file.
 	outside bool
 }
@@ -108,22 +114,21 @@ func (s *Scope) local(l *local, usedAt hcl.Range) Value {
 	default:
 		l.started = true
 		l.Value, l.done = s.Compute(l.attribute.Expr), true
-		if exceeds(l.Value.Value, maxLocalSize) {
-			s.Mistake(l.attribute.NameRange, "Value too large", fmt.Sprintf("A local holds at most %d MiB.", maxLocalSize>>20))
+		if exceeds(l.Value.Value, MaxLocalSize) {
+			s.Mistake(l.attribute.NameRange, "Value too large", fmt.Sprintf("A local holds at most %d MiB.", MaxLocalSize>>20))
 			l.Value.Value = cty.DynamicVal
 		}
 	}
 	return l.Value
 }
 
-func exceeds(value cty.Value, budget int) bool {
-	const elementSize = 16
+func exceeds(value cty.Value, room int) bool {
 	for _, part := range cty.DeepValues(value) {
-		budget -= elementSize
+		room -= budget.ElementBytes
 		if part.Type() == cty.String && part.IsKnown() && !part.IsNull() {
-			budget -= len(part.AsString())
+			room -= len(part.AsString())
 		}
-		if budget < 0 {
+		if room < 0 {
 			return true
 		}
 	}
@@ -146,9 +151,14 @@ func (s *Scope) Compute(expr hcl.Expression) Value {
 		return Value{Value: cty.DynamicVal}
 	}
 	s.outside = outside
-	value, diags := expr.Value(&hcl.EvalContext{Functions: s.functions, Variables: map[string]cty.Value{"local": cty.ObjectVal(used)}})
+	ctx := &hcl.EvalContext{Functions: s.functions, Variables: map[string]cty.Value{"local": cty.ObjectVal(used)}}
+	value, diags := s.budget.Compute(expr, ctx)
+	reported := map[hcl.Range]bool{} // a loop repeats its mistake for every element
 	for _, diag := range diags {
-		s.Diagnostics = append(s.Diagnostics, s.reword(diag, expr.Range()))
+		if at := *cmp.Or(diag.Subject, expr.Range().Ptr()); !reported[at] {
+			reported[at] = true
+			s.Diagnostics = append(s.Diagnostics, s.reword(diag, at))
+		}
 	}
 	if diags.HasErrors() {
 		value = cty.DynamicVal
@@ -169,8 +179,11 @@ func (s *Scope) resolve(traversal hcl.Traversal) *local {
 	case root == "local" && s.locals[name] != nil:
 		return s.locals[name]
 	case root == "local":
-		s.Mistake(traversal.SourceRange(), "Unknown local",
-			suggest.Question(name, slices.Sorted(maps.Keys(s.locals)))+"Define it in a locals block, and read it as local.NAME.")
+		advice := "Define it in a locals block, and read it as local.NAME."
+		if len(s.Diagnostics) < maxSuggestions {
+			advice = suggest.Question(name, slices.Sorted(maps.Keys(s.locals))) + advice
+		}
+		s.Mistake(traversal.SourceRange(), "Unknown local", advice)
 		return nil
 	case slices.Contains([]string{"true", "false", "null"}, strings.ToLower(root)):
 		detail = "Write true, false and null in lower case."
@@ -180,11 +193,8 @@ func (s *Scope) resolve(traversal hcl.Traversal) *local {
 }
 
 // reword shortens the errors of env, secret and file, and takes the values out of all others that might quote one.
-func (s *Scope) reword(diag *hcl.Diagnostic, fallback hcl.Range) *hcl.Diagnostic {
-	out := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: diag.Summary, Detail: diag.Detail, Subject: diag.Subject}
-	if out.Subject == nil {
-		out.Subject = &fallback
-	}
+func (s *Scope) reword(diag *hcl.Diagnostic, at hcl.Range) *hcl.Diagnostic {
+	out := &hcl.Diagnostic{Severity: hcl.DiagError, Summary: diag.Summary, Detail: diag.Detail, Subject: &at}
 	call, isCall := hcl.DiagnosticExtra[hclsyntax.FunctionCallDiagExtra](diag)
 	if isCall && call.FunctionCallError() != nil {
 		if own, ok := errors.AsType[*Fault](call.FunctionCallError()); ok {
