@@ -12,10 +12,10 @@ import (
 
 	"github.com/sluice/sluice/hcl"
 	"github.com/sluice/sluice/hcl/internal/budget"
-	"github.com/sluice/sluice/hcl/internal/dburl"
 	"github.com/sluice/sluice/hcl/internal/decode"
 	"github.com/sluice/sluice/hcl/internal/eval"
 	"github.com/sluice/sluice/hcl/internal/text"
+	"github.com/sluice/sluice/internal/serverurl"
 )
 
 func TestReferenceIsComplete(t *testing.T) {
@@ -46,9 +46,9 @@ func TestReferenceIsComplete(t *testing.T) {
 		}
 	}
 	for row, limit := range map[string]int{
-		"it reads": hcl.MaxFileSize >> 20, "operators": text.MaxNesting, "URL": dburl.MaxLength, "sink's name": decode.MaxNameLength,
+		"it reads": hcl.MaxFileSize >> 20, "operators": text.MaxNesting, "URL": serverurl.MaxLength, "sink's name": decode.MaxNameLength,
 		"local's value": eval.MaxLocalSize >> 20, "held at once": budget.MaxBytes >> 20, "all expressions": budget.MaxSteps / 1_000_000,
-		"Sinks": decode.MaxSinks, "`lanes`": decode.MaxLanes, "`concurrency`": decode.MaxConcurrency,
+		"one string": text.MaxPieces, "Sinks": decode.MaxSinks, "`lanes`": decode.MaxLanes, "`concurrency`": decode.MaxConcurrency,
 		"`split_rows`": decode.MaxSplitRows, "`max_attempts`": decode.MaxAttempts,
 	} {
 		expect("Limits", fmt.Sprintf("%s | %d ", row, limit))

@@ -81,7 +81,7 @@ func TestExpressionsPastALimitAreRefused(t *testing.T) {
 		{"urlencode", `urlencode(replace(local.text, "a", "%%%%%%%%%%%%"))`, tooLarge},
 		{"deep jsondecode", `jsondecode(replace(local.text, "a", "[[[["))`, tooLong},
 		{"wide jsondecode", `jsondecode("[${replace(local.text, "a", "[],[],[],")}0]")`, tooLong},
-		{"distinct", `distinct(local.list)`, tooLong},
+		{"distinct", `distinct(local.tuple)`, tooLong},
 		{"tuple to list", `tolist(local.tuple)`, tooLong},
 		{"tuple as an argument", `sort(local.tuple)`, tooLong},
 		{"conditional", `true ? local.tuple : []`, tooLong},

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/serverurl"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/runtime/pipeline"
 )
@@ -126,12 +127,11 @@ func stateOf(config *gateway.Pipeline) string {
 	return "in " + config.State.Dir
 }
 
-// serverOf returns the host and database of a URL from hcl, whose login is escaped.
+// serverOf returns the host and database of a URL that hcl has accepted.
 func serverOf(url string) string {
-	_, rest, _ := strings.Cut(url, "://")
-	rest, _, _ = strings.Cut(rest, "?")
-	if login, location, found := strings.Cut(rest, "@"); found && !strings.Contains(login, "/") {
-		return location
+	parsed, err := serverurl.Parse(url)
+	if err != nil {
+		return "the url's server"
 	}
-	return rest
+	return parsed.Server()
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/hcl"
+	"github.com/sluice/sluice/internal/serverurl"
 	"github.com/sluice/sluice/internal/starter"
 	"github.com/sluice/sluice/runtime/pipeline"
 )
@@ -113,16 +113,17 @@ func (a *app) writeStarter(ctx context.Context, file, databaseURL string) error 
 }
 
 var (
-	queryPassword = regexp.MustCompile(`(?i)([?&]\w*password=)[^&]*`)
 	keywordLogin  = regexp.MustCompile(`^\s*(host|hostaddr|port|dbname|user|password)\s*=`) // libpq's other form, which is no file's name
 	notInSlotName = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
 // databaseOf returns the database that a source's URL names, or "".
 func databaseOf(source gateway.Source) string {
-	_, escaped, _ := strings.Cut(serverOf(source.URL), "/")
-	name, _ := url.PathUnescape(escaped)
-	return name
+	parsed, err := serverurl.Parse(source.URL)
+	if err != nil {
+		return ""
+	}
+	return parsed.Database
 }
 
 // starterFor decides how the file gets its URL. Export is the variable that the user must still set, or "".
@@ -130,13 +131,9 @@ func starterFor(source gateway.Source, asGiven string) (first starter.File, expo
 	name := strings.Trim(notInSlotName.ReplaceAllString(strings.ToLower(databaseOf(source)), "_"), "_")
 	first = starter.File{Name: name[:min(len(name), 40)], SourceType: source.Type, URLVariable: urlVariable}
 
-	shown := queryPassword.ReplaceAllString(source.URL, "${1}PASSWORD")
-	hasPassword := queryPassword.MatchString(source.URL)
-	scheme, rest, _ := strings.Cut(shown, "://")
-	if login, location, found := strings.Cut(rest, "@"); found && !strings.ContainsAny(login, "/?") {
-		if user, _, found := strings.Cut(login, ":"); found {
-			shown, hasPassword = scheme+"://"+user+":PASSWORD@"+location, true
-		}
+	shown, hasPassword := "URL", true
+	if parsed, err := serverurl.Parse(source.URL); err == nil {
+		shown, hasPassword = parsed.Masked("PASSWORD")
 	}
 	switch current := os.Getenv(urlVariable); {
 	case current == asGiven:

@@ -4,9 +4,9 @@ import (
 	"regexp"
 	"slices"
 
-	"github.com/sluice/sluice/hcl/internal/dburl"
 	"github.com/sluice/sluice/internal/declare"
 	"github.com/sluice/sluice/internal/destination/destinations"
+	"github.com/sluice/sluice/internal/serverurl"
 	"github.com/sluice/sluice/internal/store"
 )
 
@@ -61,8 +61,7 @@ func (e entryBlock) Password() string { return e.b.password() }
 func (e entryBlock) Certificates() string { return e.b.certificates() }
 
 func (e entryBlock) ServerURL(scheme string) string {
-	kinds := []dburl.Kind{dburl.Postgres, dburl.MySQL, dburl.Redis}
-	return e.b.serverURL(kinds[slices.IndexFunc(kinds, func(kind dburl.Kind) bool { return kind.Fits(scheme + "://") })])
+	return e.b.serverURL(serverurl.KindOf(scheme + "://"))
 }
 
 func (e entryBlock) LocalPath(name, path string) string { return e.b.localPath(name, path) }

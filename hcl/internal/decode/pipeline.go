@@ -51,6 +51,7 @@ const (
 type decoder struct {
 	*eval.Scope
 	file     File
+	extent   Extent
 	pipeline gateway.Pipeline
 	// tablesKnown says that the source's tables are known in full, so that other blocks can be checked against them.
 	tablesKnown  bool
@@ -59,7 +60,7 @@ type decoder struct {
 
 // Decode reads the file's variables, files and secrets afresh, and decodes it.
 func (f File) Decode(ctx context.Context, client *fetch.Client, extent Extent) Result {
-	d := &decoder{Scope: eval.NewScope(ctx, client, f.Origin, extent == Offline), file: f}
+	d := &decoder{Scope: eval.NewScope(ctx, client, f.Origin, extent == Offline), file: f, extent: extent}
 	top := d.open(&hcl.Block{Type: topLevel, Body: f.Body})
 	top.requireChild("pipeline")
 	top.declareLocals()

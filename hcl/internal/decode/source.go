@@ -11,33 +11,27 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/hcl/internal/dburl"
 	"github.com/sluice/sluice/hcl/internal/suggest"
+	"github.com/sluice/sluice/internal/serverurl"
 )
 
 const tablesExample = `["public.orders", "billing.*"]`
 
-var (
-	slotName = regexp.MustCompile(fmt.Sprintf(`^[a-z0-9_]{1,%d}$`, maxPostgresName))
-	tlsOff   = regexp.MustCompile(`(?i)[?&](sslmode=disable|ssl-mode=disabled|tls=false)(&|$)`)
-)
+var slotName = regexp.MustCompile(fmt.Sprintf(`^[a-z0-9_]{1,%d}$`, maxPostgresName))
 
 func (b *block) source(pipeline *block) {
 	s := &b.pipeline.Source
 	s.Type = b.variant
 	switch b.variant {
 	case "postgres":
-		s.URL = b.serverURL(dburl.Postgres)
+		s.URL = b.serverURL(serverurl.Postgres)
 		b.slotAndPublication(pipeline)
 		s.ToastPlaceholder = choice(b, "unchanged_toast", "fetch", "placeholder") == "placeholder"
 	case "mysql":
-		s.URL = b.serverURL(dburl.MySQL)
+		s.URL = b.serverURL(serverurl.MySQL)
 		s.ServerID = uint32(b.count("server_id", math.MaxUint32))
 	}
 	s.User, s.Password, s.CA = b.text("user"), b.password(), b.certificates()
-	if b.given("ca_file") && tlsOff.MatchString(s.URL) {
-		b.Mistake(b.at("ca_file"), "ca_file needs TLS", "The url turns TLS off. Remove that setting from the url, or remove ca_file.")
-	}
 
 	b.require("tables", tablesExample)
 	included, whole := b.nonEmptyList("tables", tablesExample)

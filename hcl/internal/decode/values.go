@@ -13,7 +13,6 @@ import (
 	"github.com/zclconf/go-cty/cty"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/hcl/internal/dburl"
 	"github.com/sluice/sluice/hcl/internal/eval"
 )
 
@@ -226,31 +225,6 @@ func (d *decoder) pattern(it item) (gateway.Pattern, bool) {
 		d.Mistake(it.at, "Invalid table name", advice)
 	}
 	return pattern, err == nil
-}
-
-func (b *block) serverURL(kind dburl.Kind) string {
-	b.require("url", strconv.Quote(kind.Example))
-	raw := b.text("url")
-	if value := b.value("url"); !value.IsKnown() && value.Type() == cty.String {
-		// The start of a template is known even if its password is not.
-		if start := value.Range().StringPrefix(); strings.Contains(start, "://") && !kind.Fits(start) {
-			raw = start
-		}
-	}
-	if raw == "" {
-		return ""
-	}
-	normal, err := kind.Normalize(raw)
-	if err != nil {
-		advice := "I" + strings.TrimPrefix(err.Error(), "i") + "."
-		for _, other := range []dburl.Kind{dburl.Postgres, dburl.MySQL} {
-			if b.Type == "source" && other.Name != kind.Name && other.Fits(raw) {
-				advice = fmt.Sprintf("Did you mean source %q? %s", other.Name, advice)
-			}
-		}
-		b.invalid("url", advice)
-	}
-	return normal
 }
 
 // certificates returns the text of the file that ca_file names.

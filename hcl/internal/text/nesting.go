@@ -16,6 +16,9 @@ import (
 // MaxNesting bounds the recursion of the parser, whose stack overflow no one could catch.
 const MaxNesting = 128
 
+// MaxPieces bounds the lines, escapes and interpolations of one string, since the parser's time grows with their square.
+const MaxPieces = 20_000
+
 // hugeNumber matches numbers whose digits would take minutes to write out.
 var hugeNumber = regexp.MustCompile(`[eE][-+]?[0-9]{4}|[0-9]{400}`)
 
@@ -33,11 +36,18 @@ func tooLarge(offset int) hcl.Diagnostics {
 func checkTokens(tokens hclsyntax.Tokens) hcl.Diagnostics {
 	type level struct {
 		operators int
+		pieces    int
 		byLines   bool // a newline ends an expression here
 	}
 	levels, depth := []level{{byLines: true}}, 0
 	for _, token := range tokens {
 		top := &levels[len(levels)-1]
+		if token.Type == hclsyntax.TokenQuotedLit || token.Type == hclsyntax.TokenStringLit || token.Type == hclsyntax.TokenTemplateInterp {
+			if top.pieces++; top.pieces > MaxPieces {
+				return refuse(token.Range.Start.Byte, "String too long", fmt.Sprintf(
+					"The limit is %d lines, escapes and interpolations in one string. Read long text with file().", MaxPieces))
+			}
+		}
 		switch token.Type {
 		case hclsyntax.TokenOBrack, hclsyntax.TokenTemplateControl: // a[*][*] and %{if}%{if} nest without enclosing
 			top.operators++
@@ -103,7 +113,7 @@ func checkJSON(clean []byte) hcl.Diagnostics {
 			end := stringEnd(clean, i)
 			inStep = inStep && clean[end-1] == '"'
 			var template string
-			if json.Unmarshal(clean[i:end], &template) == nil && strings.Contains(template, "{") {
+			if json.Unmarshal(clean[i:end], &template) == nil && strings.ContainsAny(template, "{$%\n\r") {
 				tokens, _ := hclsyntax.LexTemplate([]byte(template), "", hcl.InitialPos)
 				if diags := checkTokens(tokens); diags != nil {
 					return refuse(i, diags[0].Summary, diags[0].Detail)

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/sluice/sluice/hcl/internal/suggest"
+	"github.com/sluice/sluice/internal/serverurl"
 )
 
 // Stars stands in for what is hidden, whatever its length.
@@ -25,6 +26,7 @@ var (
 	urlPassword   = regexp.MustCompile(`://(?:[^:/\s]*:)?([^\n]*)@`)
 	namedPassword = regexp.MustCompile(`(?i)(password=)\S*`)
 	badPort       = regexp.MustCompile(`://[^:/\s"@\[]*:(\d*[^\d/?,\s"@][^\s"@]*)["\s]`) // a password, if @host was left out
+	serverURL     = regexp.MustCompile(`\w+://[^:"\n]*:([^"\n]*)`)
 	reference     = regexp.MustCompile(`^(?:"\$\{)?(?:(?:env|file)\(\\?"[^"]*"\)|secret\([^()]*\)|local\.[\w-]+)(?:\}")?[\s,}]*$`)
 	envWithValue  = regexp.MustCompile(`^(?:"\$\{)?env\(\\?"[^"]*",\s*`)
 	heredocOpener = regexp.MustCompile(`^<<-?(\w+)`)
@@ -56,6 +58,11 @@ func NewQuoter(clean []byte) *Quoter {
 		for _, match := range pattern.FindAllSubmatchIndex(clean, -1) {
 			hide(match[2], match[3])
 			note(match[2], match[3])
+		}
+	}
+	for _, match := range serverURL.FindAllSubmatchIndex(clean, -1) {
+		if written := string(clean[match[0]:match[1]]); !strings.Contains(written, "${") && serverurl.Garbled(written) {
+			hide(match[2], match[3])
 		}
 	}
 	assignments := assignment.FindAllSubmatchIndex(clean, -1)

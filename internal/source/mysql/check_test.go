@@ -100,7 +100,7 @@ func testTLS(t *testing.T, db *testbed.Database, ca string) {
 	wrong := string(must(os.ReadFile(testbed.WrongCAFile(t)))(t))
 	db.Exec(t, plainTable)
 	for i, c := range []struct{ query, ca, problem string }{
-		{"", "", ""}, {"", ca, ""}, {"?ssl-mode=VERIFY_CA", ca, ""}, {"?tls=skip-verify", "", ""},
+		{"", "", ""}, {"", ca, ""}, {"?ssl-mode=VERIFY_CA", ca, ""}, {"?tls=skip-verify", "", ""}, {"?loc=me@home", "", ""},
 		{"", wrong, "ca_file"}, {"?ssl-mode=VERIFY_CA", wrong, "ca_file"}, {"?tls=true", "", "ca_file"}, {"?ssl-mode=DISABLED", "", "TLS"},
 	} {
 		r := newRig(t, db, func(config *gateway.Source) { config.URL, config.CA = db.URL+c.query, c.ca })

@@ -33,7 +33,7 @@ func (s *Store) Check(ctx context.Context) []gateway.Finding {
 		return []gateway.Finding{gateway.Failed(subject, err, fix)}
 	}
 	findings := []gateway.Finding{finding(gateway.OK, "",
-		"Redis at %s takes the login, scripts and writes, and holds no format newer than version %d", s.pool.endpoint.addr, state.FormatVersion)}
+		"Redis at %s takes the login, scripts and writes, and holds no format newer than version %d", s.pool.login.Addr, state.FormatVersion)}
 	var more []gateway.Finding
 	err := retry(ctx, briefly, firstTimeout, func(timeout time.Duration) error {
 		return s.pool.with(ctx, timeout, func(c *conn) (err error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/serverurl"
 )
 
 const (
@@ -44,7 +45,7 @@ func (c *conn) close() {
 // All of a pipeline's keys are in one slot. So a cluster is one node at a time: the pool
 // follows MOVED, and asks the other nodes when that one fails.
 type pool struct {
-	endpoint endpoint
+	login serverurl.RedisLogin
 
 	mu      sync.Mutex
 	closed  bool
@@ -54,8 +55,8 @@ type pool struct {
 	idle    []*conn
 }
 
-func newPool(e endpoint) *pool {
-	return &pool{endpoint: e, addr: e.addr, nodes: []string{e.addr}}
+func newPool(login serverurl.RedisLogin) *pool {
+	return &pool{login: login, addr: login.Addr, nodes: []string{login.Addr}}
 }
 
 // with runs use on a connection, which is cut when ctx ends. The timeout is for connecting.
@@ -122,8 +123,8 @@ func (p *pool) put(c *conn) {
 func (p *pool) dial(ctx context.Context, addr string, timeout time.Duration) (*conn, error) {
 	plain := &net.Dialer{Timeout: timeout}
 	dial := plain.DialContext
-	if p.endpoint.tls != nil {
-		dial = (&tls.Dialer{NetDialer: plain, Config: p.endpoint.tls}).DialContext
+	if p.login.TLS != nil {
+		dial = (&tls.Dialer{NetDialer: plain, Config: p.login.TLS}).DialContext
 	}
 	socket, err := dial(ctx, "tcp", addr)
 	if err != nil {
@@ -131,7 +132,7 @@ func (p *pool) dial(ctx context.Context, addr string, timeout time.Duration) (*c
 	}
 	var used atomic.Bool
 	client := redis.NewClient(&redis.Options{
-		Addr: addr, Username: p.endpoint.user, Password: p.endpoint.password, DB: p.endpoint.db,
+		Addr: addr, Username: p.login.User, Password: p.login.Password, DB: p.login.Database,
 		Dialer: func(context.Context, string, string) (net.Conn, error) {
 			if used.Swap(true) {
 				return nil, net.ErrClosed
@@ -190,7 +191,7 @@ func (p *pool) learnNodes(ctx context.Context, c *conn, timeout time.Duration) {
 	if err != nil {
 		return
 	}
-	nodes := []string{p.endpoint.addr}
+	nodes := []string{p.login.Addr}
 	for _, slot := range slots {
 		for _, node := range slot.Nodes {
 			if addr := besideOf(c.addr, node.Addr); !slices.Contains(nodes, addr) {

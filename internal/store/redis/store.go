@@ -24,6 +24,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/serverurl"
 	"github.com/sluice/sluice/internal/state"
 )
 
@@ -51,12 +52,12 @@ func Open(pipeline string, config gateway.State, log *slog.Logger) (*Store, erro
 	if pipeline == "" {
 		return nil, errors.New("the pipeline has no name")
 	}
-	e, err := parseEndpoint(config)
+	login, err := serverurl.ForRedis(config)
 	if err != nil {
 		return nil, err
 	}
 	s := &Store{
-		pipeline: pipeline, prefix: "sluice:{" + url.PathEscape(pipeline) + "}:", pool: newPool(e),
+		pipeline: pipeline, prefix: "sluice:{" + url.PathEscape(pipeline) + "}:", pool: newPool(login),
 		log: cmp.Or(log, slog.Default()), warnOfReplica: rate.Sometimes{Interval: 10 * time.Second},
 	}
 	for _, name := range keyNames {

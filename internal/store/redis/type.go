@@ -2,7 +2,6 @@ package redis
 
 import (
 	"log/slog"
-	"strings"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/declare"
@@ -26,7 +25,4 @@ var Type = storetype.Type{
 func decodeBlock(b declare.Block, config *gateway.State) {
 	config.URL = b.ServerURL("redis")
 	config.User, config.Password, config.CA = b.Text("user"), b.Password(), b.Certificates()
-	if b.Given("ca_file") && strings.HasPrefix(config.URL, "redis://") {
-		b.Mistake("ca_file", "ca_file needs TLS", "Start the url with rediss://, or remove ca_file.")
-	}
 }

@@ -2,12 +2,9 @@ package connect
 
 import (
 	"bytes"
-	"net"
 	"testing"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
-
-	"github.com/sluice/sluice/gateway"
 )
 
 func FuzzPackets(f *testing.F) {
@@ -31,21 +28,6 @@ func FuzzPackets(f *testing.F) {
 				}
 				packet = packet[size:]
 			}
-		}
-	})
-}
-
-func FuzzParseAddress(f *testing.F) {
-	f.Add("mysql://me:p@ss#/%@db.example:3307/shop?ssl-mode=VERIFY_IDENTITY")
-	f.Add("mariadb://me@[::1]/shop?tls=false")
-	f.Add("mysql://me@db]1/shop")
-	f.Fuzz(func(t *testing.T, url string) {
-		a, err := parseAddress(gateway.Source{URL: url})
-		if err != nil {
-			return
-		}
-		if _, _, err := net.SplitHostPort(a.hostPort); err != nil || a.user == "" {
-			t.Errorf("accepted user %q at %q: %v", a.user, a.hostPort, err)
 		}
 	})
 }

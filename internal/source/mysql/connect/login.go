@@ -16,6 +16,7 @@ import (
 	sqldriver "github.com/go-sql-driver/mysql"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/serverurl"
 )
 
 const (
@@ -25,29 +26,29 @@ const (
 )
 
 // withLogin calls open and, if the login is refused, once more with secrets read anew.
-func withLogin[C any](ctx context.Context, p *Pool, open func(context.Context, address) (C, error)) (conn C, err error) {
+func withLogin[C any](ctx context.Context, p *Pool, open func(context.Context, serverurl.MySQLLogin) (C, error)) (conn C, err error) {
 	p.mu.Lock()
-	a, closed := p.address, p.closed
+	login, closed := p.login, p.closed
 	p.mu.Unlock()
 	if closed {
 		return conn, errClosed
 	}
-	conn, err = open(ctx, a)
+	conn, err = open(ctx, login)
 	if code := loginCode(err); p.refresh != nil && (code == gomysql.ER_ACCESS_DENIED_ERROR || code == accountLocked || code == mariaAccountLocked) {
 		var config gateway.Source
 		if config, err = p.refresh(ctx); err != nil {
 			return conn, fmt.Errorf("reading the source's secrets again after a refused login: %w", err)
 		}
-		if a, err = parseAddress(config); err != nil {
+		if login, err = serverurl.ForMySQL(config); err != nil {
 			return conn, err
 		}
 		p.mu.Lock()
-		p.address = a
+		p.login = login
 		p.mu.Unlock()
-		conn, err = open(ctx, a)
+		conn, err = open(ctx, login)
 	}
 	if err != nil {
-		err = explainLogin(a, err)
+		err = explainLogin(login, err)
 	}
 	return conn, err
 }
@@ -70,14 +71,14 @@ func offersNoTLS(err error) bool {
 	return err != nil && strings.Contains(err.Error(), "does not support TLS")
 }
 
-func explainLogin(a address, cause error) error {
-	err := fmt.Errorf("connecting to %s as %s: %w", a.hostPort, a.user, cause)
+func explainLogin(login serverurl.MySQLLogin, cause error) error {
+	err := fmt.Errorf("connecting to %s as %s: %w", login.Addr, login.User, cause)
 	var fix string
 	switch loginCode(cause) {
 	case gomysql.ER_ACCESS_DENIED_ERROR, accessDeniedNoPassword, gomysql.ER_HOST_NOT_PRIVILEGED:
 		fix = "check the user, the password (in a url, write % as %25), the hosts that the account may come from, and whether it requires TLS"
 	case gomysql.ER_DBACCESS_DENIED_ERROR, gomysql.ER_BAD_DB_ERROR:
-		fix = fmt.Sprintf("check the database's name in the url, or run: GRANT SELECT ON %s.* TO %s", Identifier(a.database), Literal(a.user))
+		fix = fmt.Sprintf("check the database's name in the url, or run: GRANT SELECT ON %s.* TO %s", Identifier(login.Database), Literal(login.User))
 	case gomysql.ER_MUST_CHANGE_PASSWORD, gomysql.ER_MUST_CHANGE_PASSWORD_LOGIN, accountLocked, mariaAccountLocked:
 		fix = "unlock the account, or give it a new password, with ALTER USER"
 	case insecureTransport:
@@ -94,17 +95,17 @@ func explainLogin(a address, cause error) error {
 	return &gateway.Problem{Err: err, Fix: fix}
 }
 
-func connect(ctx context.Context, a address) (*Conn, error) {
+func connect(ctx context.Context, login serverurl.MySQLLogin) (*Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, loginTimeout)
 	defer cancel()
 	dialer := net.Dialer{KeepAlive: 15 * time.Second}
-	socket, err := dialer.DialContext(ctx, "tcp", a.hostPort)
+	socket, err := dialer.DialContext(ctx, "tcp", login.Addr)
 	if err != nil {
 		return nil, err
 	}
 	c := &Conn{socket: socket, opened: time.Now()}
 	stop := context.AfterFunc(ctx, c.Close)
-	err = c.handshake(ctx, a)
+	err = c.handshake(ctx, login)
 	if !stop() {
 		err = ctx.Err()
 	}
@@ -115,27 +116,28 @@ func connect(ctx context.Context, a address) (*Conn, error) {
 		return c, nil
 	}
 	c.Close()
-	if a.plainFallback && offersNoTLS(err) {
-		a.tls, a.plainFallback = nil, false
-		return connect(ctx, a)
+	if login.PlainFallback && offersNoTLS(err) {
+		login.TLS, login.PlainFallback = nil, false
+		return connect(ctx, login)
 	}
 	return nil, err
 }
 
-func (c *Conn) handshake(ctx context.Context, a address) (err error) {
+func (c *Conn) handshake(ctx context.Context, login serverurl.MySQLLogin) (err error) {
 	defer func() {
 		if recover() != nil { // go-mysql indexes the greeting without checking its length
 			err = errors.New("what answered is not a MySQL server")
 		}
 	}()
 	dialed := func(context.Context, string, string) (net.Conn, error) { return c.socket, nil }
-	c.client, err = client.ConnectWithDialer(ctx, "tcp", a.hostPort, a.user, a.password, a.database, dialed, func(conn *client.Conn) error {
+	configure := func(conn *client.Conn) error {
 		conn.BufferSize = 4 << 10
-		conn.SetTLSConfig(a.tls)
+		conn.SetTLSConfig(login.TLS)
 		conn.UnsetCapability(gomysql.CLIENT_QUERY_ATTRIBUTES | gomysql.CLIENT_DEPRECATE_EOF)
 		conn.SetAttributes(map[string]string{"program_name": "sluice"})
 		return conn.SetCollation("utf8mb4_general_ci")
-	})
+	}
+	c.client, err = client.ConnectWithDialer(ctx, "tcp", login.Addr, login.User, login.Password, login.Database, dialed, configure)
 	return err
 }
 
@@ -174,11 +176,11 @@ type connector struct{ pool *Pool }
 func (connector) Driver() driver.Driver { return sqldriver.MySQLDriver{} }
 
 func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
-	return withLogin(ctx, c.pool, func(ctx context.Context, a address) (driver.Conn, error) {
+	return withLogin(ctx, c.pool, func(ctx context.Context, login serverurl.MySQLLogin) (driver.Conn, error) {
 		config := sqldriver.NewConfig()
-		config.Net, config.Addr, config.DBName = "tcp", a.hostPort, a.database
-		config.User, config.Passwd = a.user, a.password
-		config.TLS, config.AllowFallbackToPlaintext = a.tls, a.plainFallback
+		config.Net, config.Addr, config.DBName = "tcp", login.Addr, login.Database
+		config.User, config.Passwd = login.User, login.Password
+		config.TLS, config.AllowFallbackToPlaintext = login.TLS, login.PlainFallback
 		config.MultiStatements, config.Logger = true, &sqldriver.NopLogger{}
 		config.Params = map[string]string{"autocommit": "1"}
 		inner, err := sqldriver.NewConnector(config)

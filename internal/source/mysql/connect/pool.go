@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/serverurl"
 )
 
 const (
@@ -24,8 +25,8 @@ var errClosed = errors.New("the source is closed")
 type Pool struct {
 	refresh func(context.Context) (gateway.Source, error)
 
-	mu      sync.Mutex
-	address address
+	mu    sync.Mutex
+	login serverurl.MySQLLogin
 	// server is the ID of the server that the latest login reached. Connections to others are not reused.
 	server string
 	idle   []*Conn
@@ -34,11 +35,11 @@ type Pool struct {
 
 // NewPool checks the source's URL and certificates. It does no I/O.
 func NewPool(config gateway.Source) (*Pool, error) {
-	a, err := parseAddress(config)
+	login, err := serverurl.ForMySQL(config)
 	if err != nil {
 		return nil, err
 	}
-	return &Pool{address: a, refresh: config.Refresh}, nil
+	return &Pool{login: login, refresh: config.Refresh}, nil
 }
 
 // Close closes the idle connections, and the others as they come back.

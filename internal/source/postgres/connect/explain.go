@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -11,6 +12,9 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source/postgres/problem"
 )
+
+// badSettingCodes are the server's answers at login to a setting that is unknown, misnamed, malformed, invalid or fixed.
+var badSettingCodes = []string{problem.CodeUndefinedObject, "42602", "42601", "22023", "55P02"}
 
 // explainLogin makes a Problem of a failed login that trying again will not cure.
 func explainLogin(err error, login *pgx.ConnConfig) error {
@@ -30,6 +34,11 @@ func explainLogin(err error, login *pgx.ConnConfig) error {
 		fix = problem.ReplicationFix(user)
 	case code == problem.CodeNoPrivilege:
 		fix = "run: GRANT CONNECT ON DATABASE " + Quote(login.Database) + " TO " + user
+	case slices.Contains(badSettingCodes, code):
+		fix = "correct or remove that parameter of the url: all but libpq's go to the server as settings; in a password, write & as %26"
+		if holdsPassword(login.ConnString()) {
+			err = errors.New("the server refuses one of the url's settings: " + reasonLeftOut)
+		}
 	case code == "" && (unverified || unknownCA):
 		fix = "set ca_file to the certificate of the authority that signed the server's, " +
 			"and use the host name that the server's certificate has"

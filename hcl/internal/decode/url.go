@@ -1,0 +1,47 @@
+package decode
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/zclconf/go-cty/cty"
+
+	"github.com/sluice/sluice/internal/serverurl"
+)
+
+// serverURL reads the url attribute, and refuses what the server's client would.
+func (b *block) serverURL(kind *serverurl.Kind) string {
+	b.require("url", strconv.Quote(kind.Example))
+	raw := b.text("url")
+	if value := b.value("url"); !value.IsKnown() && value.Type() == cty.String {
+		// The start of a template is known even if its password is not.
+		if start := value.Range().StringPrefix(); strings.Contains(start, "://") && serverurl.KindOf(start) != kind {
+			raw = start
+		}
+	}
+	if raw == "" {
+		return ""
+	}
+	normal, err := kind.Normalize(raw)
+	if err == nil {
+		// A program that loads the file may set the user afterwards, so only Offline insists on one.
+		hasUser := !b.unset("user") || b.extent != Offline
+		err = kind.Check(normal, serverurl.Attributes{User: hasUser, CA: b.given("ca_file")})
+	}
+	wrong, refused := errors.AsType[*serverurl.Error](err)
+	if !refused {
+		return normal
+	}
+	advice := fmt.Sprintf("%s. %s%s.", wrong.Fault, strings.ToUpper(wrong.Fix[:1]), wrong.Fix[1:])
+	switch other := serverurl.KindOf(raw); {
+	case wrong.NeedsTLS:
+		b.Mistake(b.at("ca_file"), "ca_file needs TLS", "The url "+advice)
+	case b.Type == "source" && other != nil && other != kind && other != serverurl.Redis:
+		b.invalid("url", fmt.Sprintf("Did you mean source %q? It %s", other.Name, advice))
+	default:
+		b.invalid("url", "It "+advice)
+	}
+	return normal
+}
