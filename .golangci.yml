@@ -25,6 +25,12 @@ linters:
       - linters: [forbidigo] # the pipeline file's env()
         path: ^hcl/internal/eval/
         text: os\.LookupEnv
+      - linters: [forbidigo]
+        path-except: ^streamer/internal/(catalog|checkpoint|leader|machine|router|snapshots)/
+        text: the loop's clock
+      - linters: [forbidigo] # it runs beside the loop, and the simulation has a model in its place
+        path: ^streamer/internal/snapshots/supervisor\.go$
+        text: the loop's clock
   settings:
     # What belongs to the whole process is left to its main package.
     forbidigo:
@@ -34,40 +40,93 @@ linters:
           msg: a library takes an option, and its main reads the environment
         - pattern: ^\w+\.(SetLogger|SetLogLevel|SetDefaultLogger|ReplaceGlobals)$|^slog\.Set|^log\.Set|^logging\.(Disable|Enable)$
           msg: only a main replaces a global logger
+        - pattern: ^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$
+          msg: use the loop's clock, which the simulation controls
     errorlint:
       errorf: false # %v keeps a cause out of an error's contract on purpose
     nolintlint:
       require-explanation: true
       require-specific: true
-    # Imports point down this list, never up:
-    # cmd and lambda, runtime, hcl, streamer, snapshotter, producers and consumer, internal, gateway.
+    # Each folder lists what it may import from this module. A name covers the folders below it, unless it ends in $.
     depguard:
       rules:
-        gateway:
-          list-mode: strict
-          files: ["${base-path}/gateway/**", "!$test"]
-          allow: [$gostd, github.com/sluice/sluice/gateway]
+        mains:
+          list-mode: lax
+          files: ["${base-path}/cmd/**", "${base-path}/lambda/**", "!$test"]
+          deny: &module [{pkg: github.com/sluice/sluice, desc: "imports point down the table in docs/architecture.md"}]
+          allow:
+            - github.com/sluice/sluice/consumer
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/hcl
+            - github.com/sluice/sluice/internal/destination/destinations
+            - github.com/sluice/sluice/internal/durable
+            - github.com/sluice/sluice/internal/format/formats
+            - github.com/sluice/sluice/internal/serverurl
+            - github.com/sluice/sluice/internal/starter
+            - github.com/sluice/sluice/internal/store
+            - github.com/sluice/sluice/internal/version
+            - github.com/sluice/sluice/runtime/pipeline
+        # It reaches a format, a sink type or a store only through their tables, as hcl does.
+        runtime:
+          list-mode: lax
+          files: ["${base-path}/runtime/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/backoff
+            - github.com/sluice/sluice/internal/declare
+            - github.com/sluice/sluice/internal/destination$
+            - github.com/sluice/sluice/internal/destination/destinations
+            - github.com/sluice/sluice/internal/durable
+            - github.com/sluice/sluice/internal/format$
+            - github.com/sluice/sluice/internal/format/convention
+            - github.com/sluice/sluice/internal/format/formats
+            - github.com/sluice/sluice/internal/monitor
+            - github.com/sluice/sluice/internal/shape
+            - github.com/sluice/sluice/internal/source
+            - github.com/sluice/sluice/internal/state
+            - github.com/sluice/sluice/internal/store$
+            - github.com/sluice/sluice/internal/transport
+            - github.com/sluice/sluice/internal/wiring
+            - github.com/sluice/sluice/producers$
+            - github.com/sluice/sluice/runtime
+            - github.com/sluice/sluice/snapshotter
+            - github.com/sluice/sluice/streamer
         hcl:
+          list-mode: lax
           files: ["${base-path}/hcl/**", "!$test"]
-          deny:
-            - {pkg: github.com/sluice/sluice/runtime, desc: imports point down}
-        # The two know no particular database, store, transport or format.
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/hcl
+            - github.com/sluice/sluice/internal/declare
+            - github.com/sluice/sluice/internal/destination/destinations
+            - github.com/sluice/sluice/internal/format$
+            - github.com/sluice/sluice/internal/format/formats
+            - github.com/sluice/sluice/internal/serverurl
+            - github.com/sluice/sluice/internal/store$
+        # The two know no particular database, store, transport or format, nor any library.
         streamer-and-snapshotter:
           list-mode: strict
-          files: ["${base-path}/streamer/**", "${base-path}/snapshotter/**", "!$test"]
+          files: ["${base-path}/streamer/**", "${base-path}/snapshotter/**", "!${base-path}/**/*test/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/sluice/sluice/gateway
-            - github.com/sluice/sluice/internal/state/attempt
             - github.com/sluice/sluice/internal/backoff
-            - github.com/sluice/sluice/internal/source
-            - github.com/sluice/sluice/internal/state/ledger
-            - github.com/sluice/sluice/internal/shape
             - github.com/sluice/sluice/internal/monitor
-            - github.com/sluice/sluice/internal/state/rowcodec
+            - github.com/sluice/sluice/internal/shape
+            - github.com/sluice/sluice/internal/source$
             - github.com/sluice/sluice/internal/state
             - github.com/sluice/sluice/internal/wiring
             - github.com/sluice/sluice/streamer/internal
+        # Each of the other parts imports the next one down, so the compiler refuses the way back.
+        catalog-and-checkpoint:
+          files: ["${base-path}/streamer/internal/catalog/**", "${base-path}/streamer/internal/checkpoint/**", "!$test"]
+          deny:
+            - {pkg: github.com/sluice/sluice/streamer/internal/catalog, desc: only the leader joins these parts}
+            - {pkg: github.com/sluice/sluice/streamer/internal/checkpoint, desc: only the leader joins these parts}
+            - {pkg: github.com/sluice/sluice/streamer/internal/router, desc: only the leader joins these parts}
+            - {pkg: github.com/sluice/sluice/streamer/internal/snapshots, desc: only the leader joins these parts}
         machine:
           list-mode: strict
           files: ["${base-path}/streamer/internal/machine/**", "!$test"]
@@ -84,41 +143,119 @@ linters:
             - github.com/sluice/sluice/internal/state/attempt
             - github.com/sluice/sluice/internal/state/ledger
             - github.com/sluice/sluice/internal/state/rowcodec
+        consumer-folders:
+          list-mode: lax
+          files: ["${base-path}/consumer/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/consumer
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/destination
+            - github.com/sluice/sluice/internal/durable
+            - github.com/sluice/sluice/internal/format$
+            - github.com/sluice/sluice/internal/format/convention
+            - github.com/sluice/sluice/internal/format/formats
+            - github.com/sluice/sluice/internal/transport
+        destination:
+          list-mode: lax
+          files: ["${base-path}/internal/destination/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/backoff
+            - github.com/sluice/sluice/internal/declare
+            - github.com/sluice/sluice/internal/destination
+            - github.com/sluice/sluice/internal/durable
+            - github.com/sluice/sluice/internal/transport
+            - github.com/sluice/sluice/producers
+        # The send queue in internal/transport is a producer.
+        producers-and-transport:
+          list-mode: lax
+          files: ["${base-path}/producers/**", "${base-path}/internal/transport/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/backoff
+            - github.com/sluice/sluice/internal/durable
+            - github.com/sluice/sluice/internal/format/convention
+            - github.com/sluice/sluice/internal/format/jsontext
+            - github.com/sluice/sluice/internal/transport
+            - github.com/sluice/sluice/producers$
+        store:
+          list-mode: lax
+          files: ["${base-path}/internal/store/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/backoff
+            - github.com/sluice/sluice/internal/declare
+            - github.com/sluice/sluice/internal/durable
+            - github.com/sluice/sluice/internal/serverurl
+            - github.com/sluice/sluice/internal/state$
+            - github.com/sluice/sluice/internal/store
+        state:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/state/**"
+            - "${base-path}/internal/wiring/**"
+            - "${base-path}/internal/monitor/**"
+            - "!${base-path}/internal/state/statetest/**"
+            - "!$test"
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/monitor
+            - github.com/sluice/sluice/internal/source$
+            - github.com/sluice/sluice/internal/state
+        source:
+          list-mode: lax
+          files: ["${base-path}/internal/source/**", "!${base-path}/internal/source/sourcetest/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/backoff
+            - github.com/sluice/sluice/internal/serverurl
+            - github.com/sluice/sluice/internal/source
+        format:
+          list-mode: lax
+          files: ["${base-path}/internal/format/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/declare
+            - github.com/sluice/sluice/internal/durable
+            - github.com/sluice/sluice/internal/format
+        leaves:
+          list-mode: lax
+          files:
+            - "${base-path}/internal/backoff/**"
+            - "${base-path}/internal/declare/**"
+            - "${base-path}/internal/durable/**"
+            - "${base-path}/internal/serverurl/**"
+            - "${base-path}/internal/shape/**"
+            - "${base-path}/internal/starter/**"
+            - "${base-path}/internal/version/**"
+            - "!$test"
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/gateway
+        gateway:
+          list-mode: strict
+          files: ["${base-path}/gateway/**", "!$test"]
+          allow: [$gostd, github.com/sluice/sluice/gateway]
         databases:
-          files: ["$all", "!$test", "!${base-path}/runtime/pipeline/**", "!${base-path}/internal/source/**"]
+          files: ["$all", "!$test", "!${base-path}/runtime/pipeline/**", "!${base-path}/internal/source/postgres/**", "!${base-path}/internal/source/mysql/**"]
           deny:
             - {pkg: github.com/sluice/sluice/internal/source/postgres, desc: only runtime/pipeline chooses a database}
             - {pkg: github.com/sluice/sluice/internal/source/mysql, desc: only runtime/pipeline chooses a database}
-        mains:
-          files: ["${base-path}/cmd/**", "${base-path}/lambda/**", "!$test"]
+        postgres:
+          files: ["${base-path}/internal/source/postgres/**"]
           deny:
-            - {pkg: github.com/sluice/sluice/streamer, desc: a main calls runtime/pipeline}
-            - {pkg: github.com/sluice/sluice/producers, desc: a main calls runtime/pipeline}
-        transports:
-          files: ["${base-path}/producers/**", "${base-path}/consumer/**", "!$test"]
+            - {pkg: github.com/sluice/sluice/internal/source/mysql, desc: the databases share only package source}
+        mysql:
+          files: ["${base-path}/internal/source/mysql/**"]
           deny:
-            - {pkg: github.com/sluice/sluice/runtime, desc: imports point down}
-            - {pkg: github.com/sluice/sluice/hcl, desc: imports point down}
-            - {pkg: github.com/sluice/sluice/streamer, desc: imports point down}
-            - {pkg: github.com/sluice/sluice/snapshotter, desc: imports point down}
-        internal:
-          files: ["${base-path}/internal/**", "!$test"]
-          deny:
-            - {pkg: github.com/sluice/sluice/runtime, desc: imports point down}
-            - {pkg: github.com/sluice/sluice/hcl, desc: imports point down}
-            - {pkg: github.com/sluice/sluice/streamer, desc: imports point down}
-            - {pkg: github.com/sluice/sluice/snapshotter, desc: imports point down}
-            - {pkg: github.com/sluice/sluice/consumer, desc: imports point down}
-        # The sink types open producers, and the queue is one.
-        below-producers:
-          files:
-            - "${base-path}/internal/**"
-            - "!${base-path}/internal/destination/**"
-            - "!${base-path}/internal/transport/queue/**"
-            - "!${base-path}/internal/transport/options/**"
-            - "!$test"
-          deny:
-            - {pkg: github.com/sluice/sluice/producers, desc: imports point down}
+            - {pkg: github.com/sluice/sluice/internal/source/postgres, desc: the databases share only package source}
         consumer:
           files: ["${base-path}/consumer/**", "!$test"]
           deny:

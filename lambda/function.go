@@ -47,7 +47,7 @@ func (f *function) Invoke(ctx context.Context, data []byte) ([]byte, error) {
 		response, err = f.handle(ctx, p)
 	}
 	if err != nil {
-		if !errors.Is(err, pipeline.ErrMismatch) { // the cause may be a rotated secret, or a file that has since been mended
+		if !errors.Is(err, pipeline.ErrMismatch) { // the cause may be a rotated secret, or a file that has since been fixed
 			f.unload()
 		}
 		return nil, err

@@ -47,7 +47,7 @@ resource "aws_ecs_task_definition" "this" {
     mountPoints            = [{ sourceVolume = "tmp", containerPath = "/tmp", readOnly = false }]
     stopTimeout            = 60
 
-    # Not /healthz, which also fails for a sink or a table: a new task would mend neither. This fails while a leader
+    # Not /healthz, which also fails for a sink or a table: a new task would fix neither. This fails while a leader
     # reconnects, and five minutes lets it sit out a database's failover.
     healthCheck = {
       command     = ["CMD", "/sluice", "probe", "http://127.0.0.1:8080/livez"]

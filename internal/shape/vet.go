@@ -13,12 +13,12 @@ import (
 // has been sent yet. Once a table is known, it may just have been altered, and it is a Warning.
 func Vet(pipeline *gateway.Pipeline, tables []*gateway.Table, known func(gateway.TableName) bool) []gateway.Finding {
 	var findings []gateway.Finding
-	note := func(err error, excused bool) {
+	note := func(err error, onlyWarn bool) {
 		if err == nil {
 			return
 		}
 		finding := gateway.Failed("tables", err, "")
-		if excused {
+		if onlyWarn {
 			finding.Level = gateway.Warning
 		}
 		findings = append(findings, finding)
