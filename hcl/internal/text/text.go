@@ -118,14 +118,14 @@ func mendSpaces(clean []byte) []byte {
 		return clean
 	}
 	tokens, _ := hclsyntax.LexConfig(clean, "", hcl.InitialPos)
-	mended, done := make([]byte, 0, len(clean)), 0
+	spaced, done := make([]byte, 0, len(clean)), 0
 	for _, token := range tokens {
 		if token.Type == hclsyntax.TokenInvalid && string(token.Bytes) == nonBreaking {
-			mended = append(append(mended, clean[done:token.Range.Start.Byte]...), ' ')
+			spaced = append(append(spaced, clean[done:token.Range.Start.Byte]...), ' ')
 			done = token.Range.End.Byte
 		}
 	}
-	return append(mended, clean[done:]...)
+	return append(spaced, clean[done:]...)
 }
 
 func refuse(offset int, summary, detail string) hcl.Diagnostics {
