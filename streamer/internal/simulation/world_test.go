@@ -120,7 +120,8 @@ func (w *world) play() error {
 		if w.now < writesEnd && w.random.IntN(2) == 0 {
 			w.db.write(w.random, w.now)
 		}
-		if len(w.db.invisible) == 0 && w.fault(500) {
+		// A replacement shows only against a stored identity. docs/postgres.md gives that limit.
+		if len(w.db.invisible) == 0 && w.fault(500) && w.state.book(w).Knows(table.TableName) {
 			w.db.replace(w.random)
 		}
 		w.db.tick(w.now)
