@@ -58,6 +58,8 @@ var (
 	loginLikeLocation = regexp.MustCompile(`^[^:]*[/?]|^[^:]*:\d+/|\?[a-z_]+=`)
 	// strayPassword matches a password parameter that a wrong separator has joined to another part.
 	strayPassword = regexp.MustCompile(`(?i)[?&;, ](ssl)?(password|pwd)=`)
+	// straySecurity matches, likewise, a parameter without which the connection would be less safe.
+	straySecurity = regexp.MustCompile(`(?i)[?&;, ]((ssl|tls|gss)[\w-]*|channel_binding|require_auth)=`)
 )
 
 func (k *Kind) read(raw string) (*URL, error) {
@@ -89,11 +91,12 @@ func (k *Kind) read(raw string) (*URL, error) {
 	case u == nil:
 		return nil, k.malformed()
 	}
-	if u.hasStrayPassword() {
-		return nil, &Error{
-			Fault: "has a password inside another of its parts",
-			Fix:   "put ? before the first parameter, and & between parameters", garbled: true,
-		}
+	const separators = "put ? before the first parameter, and & between parameters"
+	if user, _, _ := strings.Cut(u.login, ":"); strayPassword.MatchString(user) || u.hasStray(strayPassword) {
+		return nil, &Error{Fault: "has a password inside another of its parts", Fix: separators, garbled: true}
+	}
+	if u.hasStray(straySecurity) {
+		return nil, &Error{Fault: "has a parameter about security inside another of its parts, where it has no effect", Fix: separators}
 	}
 	return u, nil
 }
@@ -122,10 +125,10 @@ func (u *URL) explainsEveryAt() bool {
 	})
 }
 
-func (u *URL) hasStrayPassword() bool {
-	user, _, _ := strings.Cut(u.login, ":")
-	return strayPassword.MatchString(user) || strayPassword.MatchString(u.Server()) ||
-		slices.ContainsFunc(u.parameters, func(p parameter) bool { return !p.secret() && strayPassword.MatchString(p.written) })
+// hasStray looks in all that follows the login, but for the values of passwords.
+func (u *URL) hasStray(pattern *regexp.Regexp) bool {
+	return pattern.MatchString(u.Server()) ||
+		slices.ContainsFunc(u.parameters, func(p parameter) bool { return !p.secret() && pattern.MatchString(p.written) })
 }
 
 // readAt returns the reading whose login ends at this offset, or has none for -1. It is nil if no location follows.

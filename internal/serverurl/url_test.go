@@ -143,6 +143,22 @@ func TestParametersThatCannotWorkAreNamed(t *testing.T) {
 	}
 }
 
+func TestAWrongSeparatorDropsNoTLSParameter(t *testing.T) {
+	for _, raw := range []string{
+		"postgres://db/shop?application_name=x?sslmode=verify-full", "postgres://db/shop?application_name=x;sslmode=verify-full",
+		"postgres://db/shop?application_name=x sslmode=verify-full", "postgres://db/shop?options=-c%20role=a,channel_binding=require",
+		"postgres://db/shop?role=a?require_auth=md5", "postgres://db/shop?role=a?gssencmode=require",
+		"mysql://me@db/shop?charset=utf8;tls=true", "mysql://me@db/shop?charset=utf8?SSL-MODE=required", "mysql://me@db/shop&tls=true",
+	} {
+		if _, err := logIn(raw); err == nil || !strings.Contains(err.Error(), "& between parameters") {
+			t.Errorf("%s gives %v", raw, err)
+		}
+	}
+	if _, err := logIn("postgres://me:a;ssl=b@db/shop?options=-c ssl_renegotiation_limit%3D0 -c role=a"); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestCAFile(t *testing.T) {
 	for _, raw := range []string{"postgres://db?sslmode=disable", "postgres://%2Ftmp", "mysql://me@db?tls=false", "redis://cache"} {
 		if wrong, ok := errors.AsType[*Error](KindOf(raw).Check(raw, Attributes{CA: true})); !ok || !wrong.NeedsTLS {
