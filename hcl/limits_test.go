@@ -106,6 +106,7 @@ func TestExpressionsPastALimitAreRefused(t *testing.T) {
 		{"try", `try(format("%9999999999s", "a"), "")`, tooLarge},
 		{"can", `can(format("%9999999999s", "a"))`, tooLarge},
 		{"unused branch", `true ? "" : format("%9999999999s", "a")`, tooLarge},
+		{"many small objects", `[for a in range(200) : [for b in local.k : {}]]`, tooLarge},
 		{"object key", `{(format("%9999999999s", "a")) = 1}`, tooLarge},
 		{"number literal", `1e999999999`, "out of range"},
 		{"tonumber", `tostring(tonumber("1e600000000"))`, tooLarge},

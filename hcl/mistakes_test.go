@@ -212,6 +212,8 @@ var leaks = []string{
 	file{url: `"mysql://u:hunter2@db/d"`}.String(),
 	file{url: `"postgres://u:p@hunter2/x@db:5432"`}.String(),
 	file{url: `"postgres://u:hunter2/db"`}.String(),
+	file{url: `"postgres//u:hunter2@db/d"`}.String(),
+	file{more: `state "redis" { url = "rediss://cache?auth=hunter2" }`}.String(),
 	file{url: `"postgres://u:p@hunter2:x"`}.String(),
 	file{url: `"postgres://u:12/hunter2/x"`}.String(),
 	file{url: `"postgres://db/d?password=a&hunter2"`}.String(),

@@ -19,6 +19,8 @@ const (
 	MaxSteps = 50_000_000
 	// ElementBytes is what any value counts for, besides its text.
 	ElementBytes = 16
+	// tableBytes is what an object or a map counts for besides, since even a small one takes a hash table.
+	tableBytes = 192
 )
 
 // Budget is what the expressions of one file may use together. The zero value is ready to use.

@@ -36,7 +36,11 @@ func (w *weight) tooMuch() bool { return w.bytes > MaxBytes || w.steps > MaxStep
 // addValue adds a part that lies depth levels down, and that one walk visits this many times.
 func (w *weight) addValue(value cty.Value, depth, visits float64) {
 	w.addElement(depth, visits)
-	switch kind := value.Type(); {
+	kind := value.Type()
+	if kind.IsObjectType() || kind.IsMapType() {
+		w.bytes += tableBytes
+	}
+	switch {
 	case !value.IsKnown() || value.IsNull():
 		w.addType(kind, depth, visits)
 	case kind == cty.String:

@@ -22,9 +22,10 @@ const snippetReach = 120
 var (
 	assignment    = regexp.MustCompile(`(?m)([\pL_][\pL\d_-]*)"?[ \t]*[=:][ \t]*|^[ \t]*([\pL_][\pL\d_-]*)[ \t]+`)
 	secretName    = regexp.MustCompile(`(?i)pass|pwd|secret|token|credential|(^|[_-])(pw|key)$`)
-	credentials   = regexp.MustCompile(`(?:://[^:/\s]*|["'=\s][^:/\s"'=]*):([^/\n][^\n]*|/[^/\n][^\n]*)@`)
+	credentials   = regexp.MustCompile(`(?://[^:/\s]*|["'=\s][^:/\s"'=]*):([^/\n][^\n]*|/[^/\n][^\n]*)@`)
 	urlPassword   = regexp.MustCompile(`://(?:[^:/\s]*:)?([^\n]*)@`)
 	namedPassword = regexp.MustCompile(`(?i)(password=)\S*`)
+	authParameter = regexp.MustCompile(`[?&]auth=([^"\s]*)`)                             // the password, to some Redis clients
 	badPort       = regexp.MustCompile(`://[^:/\s"@\[]*:(\d*[^\d/?,\s"@][^\s"@]*)["\s]`) // a password, if @host was left out
 	serverURL     = regexp.MustCompile(`\w+://[^:"\n]*:([^"\n]*)`)
 	reference     = regexp.MustCompile(`^(?:"\$\{)?(?:(?:env|file)\(\\?"[^"]*"\)|secret\([^()]*\)|local\.[\w-]+)(?:\}")?[\s,}]*$`)
@@ -54,7 +55,7 @@ func NewQuoter(clean []byte) *Quoter {
 			feeds[string(match[1])] = true
 		}
 	}
-	for _, pattern := range []*regexp.Regexp{urlPassword, badPort, credentials} {
+	for _, pattern := range []*regexp.Regexp{urlPassword, badPort, credentials, authParameter} {
 		for _, match := range pattern.FindAllSubmatchIndex(clean, -1) {
 			hide(match[2], match[3])
 			note(match[2], match[3])
