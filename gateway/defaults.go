@@ -22,6 +22,7 @@ func (p *Pipeline) SetDefaults() {
 	orElse(&p.Snapshot.Concurrency, 4)
 	orElse(&p.Snapshot.AttemptTimeout, 5*time.Minute)
 	orElse(&p.Snapshot.MaxAttempts, 8)
+	orElse(&p.Snapshot.OnStale, ReportWhenStale)
 
 	orElse(&p.State.Type, "local")
 	if p.State.Type == "local" {

@@ -86,7 +86,9 @@ const (
 
 // TableRule hides columns of the tables that it matches.
 type TableRule struct {
-	Table          Pattern
+	Table Pattern
+	// Columns, if not nil, lists the only columns that are sent.
+	Columns        []string
 	ExcludeColumns []string
 	Mask           map[string]Mask
 	MaskKey        string
@@ -106,8 +108,18 @@ type Snapshot struct {
 	AttemptTimeout time.Duration
 	// MaxAttempts is how often one split may fail before its snapshot does.
 	MaxAttempts int
+	OnStale     StalePolicy
 	Hooks       []Hook
 }
+
+// StalePolicy says what happens when a table's rows may have changed without being logged.
+type StalePolicy string
+
+// The policies.
+const (
+	ReportWhenStale   StalePolicy = "report"
+	SnapshotWhenStale StalePolicy = "snapshot"
+)
 
 // HookPoint is a step of an attempt at which hooks run.
 type HookPoint string

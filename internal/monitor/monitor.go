@@ -32,7 +32,7 @@ type Gauges struct {
 	Checkpoint     *source.Boundary
 	CheckpointTime time.Time
 
-	ActiveSnapshots, FailedSnapshots int
+	ActiveSnapshots, FailedSnapshots, StaleTables int
 }
 
 // Update changes the gauges. The function must not block.

@@ -29,6 +29,9 @@ type Log interface {
 	// Passed returns a token that covers at least every transaction that any of
 	// this Log's streams has begun to hand out. It is called about once a second.
 	Passed(ctx context.Context) ([]byte, error)
+	// Inspect returns a table that a Seen step numbered, as it is once that step's transaction
+	// is visible, or nil if it is gone. It waits for no lock. Its Root is not set.
+	Inspect(ctx context.Context, id, xid uint32) (*Relation, error)
 	// Reached reports whether a boundary is at or past a high watermark. It does no I/O.
 	Reached(at Boundary, watermark []byte) bool
 }
@@ -64,6 +67,8 @@ type Stream interface {
 // table is gone. A database that logs no DDL just starts to use a new Table.
 type Batch struct {
 	Changes []gateway.Change
+	// Steps is in order. A step is in the batch that holds the changes of its own statement or row.
+	Steps []Step
 	// End is the boundary that follows the last change, or nil inside a transaction.
 	End *Boundary
 	// Time is when the last transaction committed or, if the log holds nothing more, now.
@@ -86,8 +91,9 @@ const (
 // Reset empties the batch and makes its memory free for reuse.
 func (b *Batch) Reset() {
 	clear(b.Changes)
+	clear(b.Steps)
 	clear(b.values)
-	*b = Batch{Changes: b.Changes[:0], data: b.data[:0], values: b.values[:0]}
+	*b = Batch{Changes: b.Changes[:0], Steps: b.Steps[:0], data: b.data[:0], values: b.values[:0]}
 }
 
 // Alloc returns n bytes, with any content, that last until Reset.

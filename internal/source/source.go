@@ -43,8 +43,8 @@ type Admin interface {
 	// Discover lists the user's tables that could be captured as they are,
 	// whatever the patterns say, with a warning for each of the others. It changes nothing.
 	Discover(ctx context.Context) ([]gateway.TableName, []gateway.Finding, error)
-	// Describe returns the selected tables that can be captured. It changes nothing.
-	Describe(ctx context.Context) ([]*gateway.Table, error)
+	// Describe returns the selected tables that can be captured, without Identity, Traits or findings. It changes nothing.
+	Describe(ctx context.Context) (Catalog, error)
 	// Vacant returns ErrForeignSlot if the slot exists. It is called before the
 	// intent to create one is stored, and changes nothing.
 	Vacant(ctx context.Context) error
@@ -68,6 +68,11 @@ type Admin interface {
 // Catalog is the tables being captured.
 type Catalog struct {
 	Tables []Captured
+	// Relations has every table and partition of the user's, on a database that numbers them.
+	// The selected ones and their partitions were examined. Numbering is then not "", and
+	// changes if the numbers may have come to mean other tables.
+	Relations []*Relation
+	Numbering string
 	// Findings has a Failure for a table that the file names outright and that
 	// cannot be captured, and a Warning for one that is missing, for one that
 	// only a pattern selects, and for a pattern that matches nothing.
@@ -77,8 +82,12 @@ type Catalog struct {
 // Captured is one table being captured.
 type Captured struct {
 	Table *gateway.Table
+	// Relation is one of the catalog's Relations. It and Traits are nil on a database that logs its DDL.
+	Relation *Relation
+	Traits   Traits
 	// Identity changes when the log may have missed rows of this name: the table
-	// was replaced by another, or was out of the publication for a time.
+	// was replaced by another, or was out of the publication for a time. If there is
+	// a Relation, it starts with that one's ID and a slash.
 	Identity string
 	// Pending says that the log does not carry all of its changes yet, but will
 	// without help, so it must not be read yet. Its Identity may be "" until then.
@@ -110,6 +119,8 @@ type Reader interface {
 	// Bound returns the key of the split's nth row in key order, counting from
 	// 1, or nil if no row follows that one within the split. The table has a key.
 	Bound(ctx context.Context, split gateway.Split, n int) (gateway.Key, error)
+	// HasRows reports whether a read of the split would find a row.
+	HasRows(ctx context.Context, split gateway.Split) (bool, error)
 	// Rank returns, for each key, how many of the ascending bounds are below it
 	// in the database's order. It asks the database, in batches, only where Go
 	// cannot reproduce that order exactly.

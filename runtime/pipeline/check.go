@@ -70,7 +70,11 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 	check(func(ctx context.Context) []gateway.Finding {
 		findings := p.source.Check(ctx, owner, at)
 		// If this fails, so did the check above, which says why.
-		if tables, err := p.source.Describe(ctx); err == nil {
+		if found, err := p.source.Describe(ctx); err == nil {
+			var tables []*gateway.Table
+			for _, captured := range found.Tables {
+				tables = append(tables, captured.Table)
+			}
 			findings = append(findings, shape.Vet(p.config, tables, known)...)
 		}
 		return findings

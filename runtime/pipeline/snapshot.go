@@ -29,6 +29,8 @@ type SnapshotRequest struct {
 	Where string
 	// Cancel ends the unfinished snapshots of Tables for Sink instead.
 	Cancel bool
+	// Dismiss ends the staleness of Tables for Sink instead, and sends nothing.
+	Dismiss bool
 }
 
 // Snapshot leaves a request in the state and returns its id. The leader takes

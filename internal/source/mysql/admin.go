@@ -49,16 +49,15 @@ func (s *Source) Discover(ctx context.Context) (fit []gateway.TableName, finding
 }
 
 // Describe returns the selected tables that can be captured.
-func (s *Source) Describe(ctx context.Context) (tables []*gateway.Table, err error) {
+func (s *Source) Describe(ctx context.Context) (found source.Catalog, err error) {
 	err = s.pool.With(ctx, func(conn *connect.Conn) error {
 		fit, _, err := selection.Load(ctx, conn, &s.config)
-		tables = make([]*gateway.Table, len(fit))
-		for i, t := range fit {
-			tables[i] = t.Table
+		for _, t := range fit {
+			found.Tables = append(found.Tables, source.Captured{Table: t.Table})
 		}
 		return err
 	})
-	return tables, err
+	return found, err
 }
 
 // Capture lists the selected tables. The binlog carries every table, as long as the settings stay right.

@@ -107,3 +107,9 @@ func (s *Source) Rank(ctx context.Context, table *gateway.Table, bounds, keys []
 
 // HookConn returns a writable connection of its own.
 func (s *Source) HookConn(ctx context.Context) (*sql.Conn, error) { return s.hooks.Conn(ctx) }
+
+// HasRows reports whether a read of the split would find a row.
+func (s *Source) HasRows(context.Context, gateway.Split) (bool, error) { return true, nil }
+
+// Inspect returns a table by its number.
+func (s *Source) Inspect(context.Context, uint32, uint32) (*source.Relation, error) { return nil, nil }

@@ -46,18 +46,17 @@ func (s *Source) Discover(ctx context.Context) ([]gateway.TableName, []gateway.F
 }
 
 // Describe returns the selected tables that can be captured.
-func (s *Source) Describe(ctx context.Context) ([]*gateway.Table, error) {
+func (s *Source) Describe(ctx context.Context) (found source.Catalog, err error) {
 	sel, err := selection.Load(ctx, s.db, s.config)
 	if err != nil {
-		return nil, err
+		return found, err
 	}
-	var tables []*gateway.Table
 	for _, r := range sel.Selected {
 		if r.Problem == nil {
-			tables = append(tables, r.Def.Shape(sel.Types))
+			found.Tables = append(found.Tables, source.Captured{Table: r.Def.Shape(sel.Types)})
 		}
 	}
-	return tables, nil
+	return found, nil
 }
 
 // Vacant returns ErrForeignSlot if the slot exists.

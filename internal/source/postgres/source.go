@@ -124,3 +124,9 @@ func (s *Source) Rank(ctx context.Context, table *gateway.Table, bounds, keys []
 
 // HookConn returns a new connection, with the role's own settings, that ends when it is closed.
 func (s *Source) HookConn(ctx context.Context) (*sql.Conn, error) { return s.db.HookConn(ctx) }
+
+// HasRows reports whether a read of the split would find a row.
+func (s *Source) HasRows(context.Context, gateway.Split) (bool, error) { return true, nil }
+
+// Inspect returns a table by its number.
+func (s *Source) Inspect(context.Context, uint32, uint32) (*source.Relation, error) { return nil, nil }

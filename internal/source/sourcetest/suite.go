@@ -80,7 +80,7 @@ func selection(f *Fixture) {
 	if !slices.Contains(discovered, gateway.TableName{Schema: f.DB.Schema, Name: "b"}) {
 		f.T.Fatalf("Discover lists %v", discovered)
 	}
-	if described, err := f.Source.Describe(f.Ctx); err != nil || len(described) != 1 || described[0].Name != "a1" {
+	if described, err := f.Source.Describe(f.Ctx); err != nil || len(described.Tables) != 1 || described.Tables[0].Table.Name != "a1" {
 		f.T.Fatalf("Describe returns %v, %v", described, err)
 	}
 	tail := f.Start()

@@ -45,6 +45,17 @@ type Table struct {
 	Listeners []string `json:"listeners,omitempty"`
 	// Gone says that the catalog no longer lists it.
 	Gone bool `json:"gone,omitempty"`
+	// Stale has, by sink, why its consumers' rows may differ from the table's.
+	Stale map[string]Staleness `json:"stale,omitempty"`
+}
+
+// Staleness is why a sink's consumers may hold other rows than a table does.
+type Staleness struct {
+	// Reason is the latest cause, and Since when the first was noticed.
+	Reason string    `json:"reason"`
+	Since  time.Time `json:"since"`
+	// Deletes says that consumers may hold rows that are gone, which a snapshot does not remove.
+	Deletes bool `json:"deletes,omitempty"`
 }
 
 // Shape is a table's columns at the checkpoint.
@@ -61,6 +72,8 @@ type Request struct {
 	Sink   string   `json:"sink,omitempty"`
 	Where  string   `json:"where,omitempty"`
 	Cancel bool     `json:"cancel,omitempty"`
+	// Dismiss ends the tables' staleness instead.
+	Dismiss bool `json:"dismiss,omitempty"`
 }
 
 // Patterns returns what the request's tables match: everything, if it names none.

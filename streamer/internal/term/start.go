@@ -61,9 +61,13 @@ func (t *term) vetTables(ctx context.Context, book *ledger.Book) error {
 	if len(t.Pipeline.Tables) == 0 && t.Pipeline.Semantics != gateway.ExactlyOnce {
 		return nil
 	}
-	tables, err := t.Source.Describe(ctx)
+	found, err := t.Source.Describe(ctx)
 	if err != nil {
 		return err
+	}
+	var tables []*gateway.Table
+	for _, captured := range found.Tables {
+		tables = append(tables, captured.Table)
 	}
 	findings := shape.Vet(t.Pipeline, tables, book.Knows)
 	for _, finding := range findings {
