@@ -51,9 +51,10 @@ func (s *Source) Describe(ctx context.Context) (found source.Catalog, err error)
 	if err != nil {
 		return found, err
 	}
+	found = sel.Catalog()
 	for _, r := range sel.Selected {
 		if r.Problem == nil {
-			found.Tables = append(found.Tables, source.Captured{Table: r.Def.Shape(sel.Types)})
+			found.Tables = append(found.Tables, sel.Captured(r))
 		}
 	}
 	return found, nil

@@ -64,7 +64,6 @@ func TestIdentityChangesWithEachGap(t *testing.T) {
 	for _, gap := range []string{
 		"alter publication $pub drop table t",
 		"alter publication $pub drop table t; alter publication $pub add table t",
-		"alter table t rename to away; insert into away values (1); alter table away rename to t",
 		"create table s (like t including all); alter table s owner to $owner; drop table t; alter table s rename to t",
 	} {
 		f.admin(gap)

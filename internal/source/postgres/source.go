@@ -18,8 +18,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/postgres/catalog"
 	"github.com/sluice/sluice/internal/source/postgres/connect"
 	"github.com/sluice/sluice/internal/source/postgres/problem"
 	"github.com/sluice/sluice/internal/source/postgres/publication"
@@ -70,11 +73,11 @@ func New(config gateway.Source, log *slog.Logger) (*Source, error) {
 		config:     config,
 		log:        log,
 		db:         db,
-		reader:     snapshot.NewReader(db, config.Publication),
+		reader:     snapshot.NewReader(db, config),
 		visibility: visibility.NewTracker(db),
 		publisher:  publication.NewManager(db, config, log),
 	}
-	s.replication = replication.NewClient(db, config, log, s.reader, s.visibility, s.publisher.NoteSkipped)
+	s.replication = replication.NewClient(db, config, log, s.reader, s.visibility)
 	return s, nil
 }
 
@@ -86,7 +89,11 @@ func (s *Source) Stream(ctx context.Context, owner string, from source.Boundary,
 	s.captureMu.Lock()
 	s.publisher.Forget() // another leader may have published tables since
 	s.captureMu.Unlock()
-	return s.replication.Stream(ctx, owner, from, known)
+	stream, err := s.replication.Stream(ctx, owner, from, known)
+	if err != nil {
+		return nil, err
+	}
+	return s.guard(stream, owner), nil
 }
 
 // Passed returns the transactions that were handed out and are not visible yet: usually none.
@@ -126,7 +133,23 @@ func (s *Source) Rank(ctx context.Context, table *gateway.Table, bounds, keys []
 func (s *Source) HookConn(ctx context.Context) (*sql.Conn, error) { return s.db.HookConn(ctx) }
 
 // HasRows reports whether a read of the split would find a row.
-func (s *Source) HasRows(context.Context, gateway.Split) (bool, error) { return true, nil }
+func (s *Source) HasRows(ctx context.Context, split gateway.Split) (bool, error) {
+	return s.reader.HasRows(ctx, split)
+}
 
-// Inspect returns a table by its number.
-func (s *Source) Inspect(context.Context, uint32, uint32) (*source.Relation, error) { return nil, nil }
+// Inspect returns a table by its OID, as it is once the transaction is visible, or nil if it is gone.
+func (s *Source) Inspect(ctx context.Context, id, xid uint32) (found *source.Relation, err error) {
+	if xid != 0 {
+		if err := s.visibility.AwaitXIDs(ctx, []uint32{xid}); err != nil {
+			return nil, err
+		}
+	}
+	err = s.db.Transact(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) error {
+		tables, err := catalog.LoadTables(ctx, conn, s.config.Publication, id)
+		if table := tables[id]; table != nil {
+			found = table.Relation()
+		}
+		return err
+	})
+	return found, err
+}

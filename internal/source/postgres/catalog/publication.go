@@ -18,10 +18,12 @@ import (
 // Publication is the one that the source names, whether or not it exists.
 type Publication struct {
 	// SQL is its name as SQL spells it.
-	SQL                                  string
-	Exists, Owned                        bool
-	inserts, updates, deletes, truncates bool
-	ViaRoot                              bool
+	SQL                       string
+	Exists, Owned             bool
+	inserts, updates, deletes bool
+	Truncates, ViaRoot        bool
+	// Options is the last transaction that altered its options, other than Sluice's own.
+	Options uint32
 	// Managed says that Sluice created it for this slot. Any other is never altered.
 	Managed bool
 	Comment Comment
@@ -35,6 +37,9 @@ type Comment struct {
 	// Pending lists the tables whose earlier writers may still be running. It
 	// is written together with the ADD TABLE, and so outlives a crash.
 	Pending []uint32 `json:"arriving,omitempty"`
+	// Restated is the last transaction in which Sluice set the options to what they were, and Options what it found then.
+	Restated uint32 `json:"restated,omitempty"`
+	Options  uint32 `json:"options,omitempty"`
 }
 
 const commentPrefix = "Managed by Sluice; do not edit. "
@@ -48,19 +53,22 @@ func OwnerName(owner string) string {
 const publicationQuery = `
 SELECT quote_ident($1), p.oid IS NOT NULL, coalesce(pg_has_role(p.pubowner, 'USAGE'), false),
        p.pubinsert IS TRUE, p.pubupdate IS TRUE, p.pubdelete IS TRUE, p.pubtruncate IS TRUE, p.pubviaroot IS TRUE,
-       coalesce(obj_description(p.oid, 'pg_publication'), '')
+       coalesce(p.xmin, '0'), coalesce(obj_description(p.oid, 'pg_publication'), '')
 FROM (SELECT) one LEFT JOIN pg_publication p ON p.pubname = $1::text`
 
 // LoadPublication looks up the publication that the source names.
 func LoadPublication(ctx context.Context, conn *pgx.Conn, config gateway.Source) (p Publication, err error) {
 	var comment string
 	err = conn.QueryRow(ctx, publicationQuery, config.Publication).
-		Scan(&p.SQL, &p.Exists, &p.Owned, &p.inserts, &p.updates, &p.deletes, &p.truncates, &p.ViaRoot, &comment)
+		Scan(&p.SQL, &p.Exists, &p.Owned, &p.inserts, &p.updates, &p.deletes, &p.Truncates, &p.ViaRoot, &p.Options, &comment)
 	if err != nil {
 		return p, fmt.Errorf("look up the publication: %w", err)
 	}
 	text, ours := strings.CutPrefix(comment, commentPrefix)
 	p.Managed = ours && json.Unmarshal([]byte(text), &p.Comment) == nil && p.Comment.Slot == config.Slot
+	if p.Managed && p.Options == p.Comment.Restated {
+		p.Options = p.Comment.Options
+	}
 	return p, nil
 }
 
@@ -89,7 +97,7 @@ func (p *Publication) Findings() []gateway.Finding {
 	case !p.inserts || !p.updates || !p.deletes:
 		findings = append(findings, problem.Finding(gateway.Failure, "take a new snapshot of what was missed, after you "+fix,
 			"publication %s does not publish all of insert, update and delete", p.SQL))
-	case !p.truncates:
+	case !p.Truncates:
 		findings = append(findings, problem.Finding(gateway.Warning, fix,
 			"publication %s does not publish TRUNCATE, so consumers keep the rows that one removes", p.SQL))
 	}

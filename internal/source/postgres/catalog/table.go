@@ -5,14 +5,10 @@
 package catalog
 
 import (
-	"context"
-	"fmt"
 	"slices"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/source/postgres/connect"
+	"github.com/sluice/sluice/internal/source"
 )
 
 // The catalog's letters for REPLICA IDENTITY FULL and NOTHING, which the log uses too.
@@ -21,13 +17,11 @@ const (
 	identityNothing = 'n'
 )
 
-// The catalog's letters for kinds of relations and of generated columns.
+// The catalog's letters for kinds of relations.
 const (
 	KindTable       = 'r'
 	KindPartitioned = 'p'
 	KindForeign     = 'f'
-
-	generatedStored = "s"
 )
 
 // Table is what the catalog says of one table or partition.
@@ -46,95 +40,53 @@ type Table struct {
 	// KeyIndex is the replica identity index, or else the primary key unless that is deferrable.
 	KeyIndex        uint32
 	Key, collations []string
-	Deferrable      bool
+	// Deferrable says that it has no KeyIndex, but a deferrable primary key.
+	Deferrable bool
 	// CandidateIndex is a unique index that could be the replica identity, as SQL spells it.
 	CandidateIndex string
 	// HasColumnList says that some publication has a column list for the table.
 	HasColumnList bool
 	Columns       []Column
+	dropped       []source.Attribute
+
+	// File numbers the file that holds its rows. It equals OID until the table is rewritten or truncated.
+	File uint32
+	// Toast is the OID of the table that holds its large values, or 0.
+	Toast uint32
+	// Written is the last change to its row in pg_class.
+	Written Write
+	// Reindexed is the last transaction that changed the KeyIndex, as each new File does. It is 0 for the first File.
+	Reindexed uint32
 }
 
 // Column is one column of a Table.
 type Column struct {
+	Number    int
 	Name      string
 	Type      TypeRef
-	Generated string
+	Generated bool
 	// Listed is false if the publication has a column list without it.
 	Listed bool
 	// Sent says that the log carries it.
 	Sent bool
+	// Filled says that rows which are older than the column take a value for it from the catalog.
+	Filled bool
+	// Written is the last change to its row in pg_attribute.
+	Written Write
 }
 
-// No function here opens a table, so the query waits for nobody's lock.
-const tablesQuery = `
-SELECT c.oid, n.nspname, c.relname, format('%%I.%%I', n.nspname, c.relname), quote_ident(n.nspname),
-       c.relowner::regrole::text, current_database(), c.relkind, c.relreplident, c.relpersistence = 'p',
-       greatest(c.reltuples, 0)::int8, pg_has_role(c.relowner, 'USAGE'),
-       coalesce(has_schema_privilege(n.oid, 'USAGE'), false), coalesce(has_table_privilege(c.oid, 'SELECT'), false),
-       row_security_active(c.oid), coalesce(k.indexrelid, 0),
-       ARRAY(SELECT a.attname::text FROM generate_series(0, k.indnkeyatts - 1) i
-             JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum = k.indkey[i] ORDER BY i),
-       ARRAY(SELECT coalesce(l.collname::text, '') FROM generate_series(0, k.indnkeyatts - 1) i
-             LEFT JOIN pg_collation l ON l.oid = k.indcollation[i] ORDER BY i),
-       EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indisprimary AND NOT i.indimmediate),
-       coalesce((SELECT min(quote_ident(x.relname)) FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid
-                 WHERE k.indexrelid IS NULL AND i.indrelid = c.oid AND i.indisunique AND i.indimmediate AND i.indisvalid
-                   AND i.indpred IS NULL AND i.indexprs IS NULL
-                   AND NOT EXISTS (SELECT FROM pg_attribute a WHERE a.attrelid = c.oid AND a.attnum = ANY (i.indkey)
-                                   AND (NOT a.attnotnull OR a.attgenerated <> ''))), ''),
-       EXISTS (SELECT FROM pg_publication_rel r WHERE r.prrelid = c.oid AND %[1]s IS NOT NULL),
-       %[1]s IS NOT NULL, %[2]s, a.names, a.types, a.modifiers, a.generated, a.listed
-FROM pg_class c
-JOIN pg_namespace n ON n.oid = c.relnamespace
-LEFT JOIN pg_index k ON k.indrelid = c.oid AND k.indimmediate AND k.indisvalid
-      AND CASE c.relreplident WHEN 'i' THEN k.indisreplident ELSE k.indisprimary END
-LEFT JOIN pg_publication p ON p.pubname = $2
-LEFT JOIN pg_publication_rel r ON r.prrelid = c.oid AND r.prpubid = p.oid,
-LATERAL (SELECT array_agg(attname::text ORDER BY attnum) names, array_agg(atttypid ORDER BY attnum) types,
-                array_agg(atttypmod ORDER BY attnum) modifiers, array_agg(attgenerated::text ORDER BY attnum) generated,
-                array_agg(coalesce(attnum = ANY (%[1]s), true) ORDER BY attnum) listed
-         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) a
-WHERE c.oid = ANY ($1::oid[])`
-
-// LoadTables returns the tables by OID, as the publication sends them. It leaves out those that are gone.
-func LoadTables(ctx context.Context, conn *pgx.Conn, publication string, oids ...uint32) (map[uint32]*Table, error) {
-	version := connect.MajorVersion(conn.PgConn())
-	columnList, sendsStored := "NULL::int2[]", "false"
-	if version >= 15 {
-		columnList = "r.prattrs::int2[]"
+// Relation describes the table by its numbers. Its Root is not set.
+func (t *Table) Relation() *source.Relation {
+	attributes := append(make([]source.Attribute, 0, len(t.Columns)+len(t.dropped)), t.dropped...)
+	for _, column := range t.Columns {
+		attributes = append(attributes, source.Attribute{Number: column.Number, Name: column.Name, Unsent: !column.Sent})
 	}
-	if version >= 18 {
-		sendsStored = "coalesce(p.pubgencols = 's', true)"
-	}
-	var (
-		d                 Table
-		hasList, stored   bool
-		names, generation []string
-		types             []uint32
-		modifiers         []int32
-		listed            []bool
-	)
-	definitions := make(map[uint32]*Table, len(oids))
-	err := connect.EachRow(ctx, conn, fmt.Sprintf(tablesQuery, columnList, sendsStored), []any{oids, publication}, []any{
-		&d.OID, &d.Name.Schema, &d.Name.Name, &d.SQL, &d.SchemaSQL, &d.OwnerSQL,
-		&d.database, &d.Kind, &d.ReplicaIdentity, &d.Permanent,
-		&d.EstimatedRows, &d.Owned, &d.SchemaUsable, &d.Readable, &d.RowSecurity, &d.KeyIndex,
-		&d.Key, &d.collations, &d.Deferrable, &d.CandidateIndex,
-		&d.HasColumnList, &hasList, &stored, &names, &types, &modifiers, &generation, &listed,
-	}, func() {
-		table := d
-		for i, name := range names {
-			sendable := generation[i] == "" || generation[i] == generatedStored && (stored || hasList && version >= 18)
-			table.Columns = append(table.Columns,
-				Column{name, TypeRef{types[i], modifiers[i]}, generation[i], listed[i], listed[i] && sendable})
-		}
-		definitions[d.OID] = &table
-	})
-	if err != nil {
-		return nil, fmt.Errorf("read table definitions: %w", err)
-	}
-	return definitions, nil
+	slices.SortFunc(attributes, func(a, b source.Attribute) int { return a.Number - b.Number })
+	return &source.Relation{ID: t.OID, Name: t.Name, Attributes: attributes}
 }
+
+// LastNumber returns the highest number that a column of the table has had.
+func (t *Table) LastNumber() int { return len(t.Columns) + len(t.dropped) }
 
 // TypeRefs returns the columns' types, for LoadTypes.
 func (t *Table) TypeRefs() []TypeRef {

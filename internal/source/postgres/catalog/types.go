@@ -9,6 +9,9 @@ import (
 	"github.com/sluice/sluice/internal/source/postgres/connect"
 )
 
+// FirstAssignedOID is above every type that is compiled into the server.
+const FirstAssignedOID = 10000
+
 // TypeRef is all that the log says of a column's type.
 type TypeRef struct {
 	OID      uint32

@@ -19,13 +19,15 @@ import (
 type Decoder struct {
 	// describe gives a relation its Table, or nil if it is not selected. It is the decoder's only I/O.
 	describe func(context.Context, *Relation) (*gateway.Table, error)
-	// handOut is told of each transaction before its first change is appended.
+	// handOut is told of each transaction before its first change or step is appended.
 	handOut func(xid uint32)
 
 	tables map[uint32]*Relation
 	recent *Relation
 	// announced has the relations since the last change.
 	announced []*Relation
+	// held has the steps of a transaction of which nothing has been handed out yet.
+	held      []source.Step
 	typeNames map[uint32]TypeName
 
 	// These describe the transaction being read, or else the last one.
@@ -34,7 +36,7 @@ type Decoder struct {
 	commitLSN     uint64
 	CommitMicros  int64
 	index         uint64
-	// Open is the transaction being read, once one of its changes has been handed out.
+	// Open is the transaction being read, once one of its changes or steps has been handed out.
 	Open *gateway.Transaction
 	// watermark says that the transaction being read holds a high watermark.
 	watermark bool
@@ -47,10 +49,10 @@ type Decoder struct {
 	MissingToast []MissingToast
 }
 
-// MissingToast is a change, by its index in the batch, that lacks a value, and the OID of its table.
+// MissingToast is a change, by its index in the batch, that lacks a value, and its table as it was announced.
 type MissingToast struct {
-	Change int
-	OID    uint32
+	Change   int
+	Relation *Relation
 }
 
 // NewDecoder returns a Decoder for the messages after the LSN start.
@@ -80,6 +82,7 @@ func (d *Decoder) Decode(ctx context.Context, batch *source.Batch, lsn uint64, m
 		if !d.InTransaction || commit != d.commitLSN || end <= commit {
 			return fmt.Errorf("%w: a commit does not match its begin", ErrMalformed)
 		}
+		d.endSteps(batch)
 		d.End, d.EndAwaited = max(d.End, end), d.EndAwaited || d.Open != nil || d.watermark
 		d.InTransaction, d.Open, d.watermark = false, nil, false
 	case 'R':
@@ -111,12 +114,18 @@ func (d *Decoder) advanceIndex(lsn uint64) {
 	d.index = max((maxDistance-distance)<<recordBits, d.index+1)
 }
 
+// open begins to hand out the transaction.
+func (d *Decoder) open(batch *source.Batch) {
+	var text [32]byte
+	id := strconv.AppendUint(append(strconv.AppendUint(text[:0], uint64(d.xid), 10), ':'), d.commitLSN, 10)
+	d.Open = &gateway.Transaction{ID: string(id), CommitMicros: d.CommitMicros, XID: uint64(d.xid), Offset: d.commitLSN}
+	d.handOut(d.xid)
+	d.releaseSteps(batch)
+}
+
 func (d *Decoder) append(batch *source.Batch, op gateway.Op, table *gateway.Table, before, after gateway.Row) {
 	if d.Open == nil {
-		var text [32]byte
-		id := strconv.AppendUint(append(strconv.AppendUint(text[:0], uint64(d.xid), 10), ':'), d.commitLSN, 10)
-		d.Open = &gateway.Transaction{ID: string(id), CommitMicros: d.CommitMicros, XID: uint64(d.xid), Offset: d.commitLSN}
-		d.handOut(d.xid)
+		d.open(batch)
 	}
 	batch.Changes = append(batch.Changes, gateway.Change{
 		Op: op, Table: table, Before: before, After: after, Transaction: d.Open,
@@ -145,7 +154,6 @@ func (d *Decoder) lookUp(ctx context.Context, oid uint32) (*Relation, error) {
 }
 
 func (d *Decoder) truncate(ctx context.Context, batch *source.Batch, lsn uint64, c *cursor) error {
-	d.announced = d.announced[:0]
 	count, _ := c.uint32(), c.byte()
 	if c.short || uint64(len(c.rest)) != 4*uint64(count) {
 		return ErrMalformed
@@ -156,6 +164,7 @@ func (d *Decoder) truncate(ctx context.Context, batch *source.Batch, lsn uint64,
 			return err
 		}
 		d.advanceIndex(lsn)
+		d.noteSteps(batch, 0) // a partition is announced for a TRUNCATE only if it is sent under its own name
 		if r.Table != nil {
 			d.append(batch, gateway.OpTruncate, r.Table, nil, nil)
 		}
@@ -168,11 +177,11 @@ func (d *Decoder) row(ctx context.Context, batch *source.Batch, kind byte, lsn u
 	if err != nil {
 		return err
 	}
+	d.advanceIndex(lsn)
 	if len(d.announced) > 0 {
 		r.notePartitions(d.announced)
-		d.announced = d.announced[:0]
+		d.noteSteps(batch, r.OID)
 	}
-	d.advanceIndex(lsn)
 	if r.Table == nil {
 		return nil
 	}
@@ -198,7 +207,7 @@ func (d *Decoder) row(ctx context.Context, batch *source.Batch, kind byte, lsn u
 		return fmt.Errorf("%w: a row of table %s", ErrMalformed, r.Name)
 	}
 	if unchanged && !fillFromOldRow(after, before) {
-		d.MissingToast = append(d.MissingToast, MissingToast{len(batch.Changes), r.OID})
+		d.MissingToast = append(d.MissingToast, MissingToast{len(batch.Changes), r})
 	}
 	if err := r.requireKey(before, after); err != nil {
 		return err

@@ -14,6 +14,8 @@ type Relation struct {
 	Name            gateway.TableName
 	replicaIdentity byte
 	Columns         []Column
+	// XID is the transaction in which it was announced.
+	XID uint32
 
 	// Table is nil if the relation is not selected. Until it is described, table is the shape that it had before.
 	Table     *gateway.Table
@@ -37,6 +39,7 @@ type TypeName struct{ Schema, Name string }
 
 func (d *Decoder) readRelation(c *cursor) error {
 	r := &Relation{OID: c.uint32(), Name: gateway.TableName{Schema: c.string(), Name: c.string()}, replicaIdentity: c.byte()}
+	r.XID = d.xid
 	for n := c.uint16(); n > 0 && !c.short; n-- {
 		column := Column{key: c.byte()&1 != 0, Name: c.string(),
 			Type: catalog.TypeRef{OID: c.uint32(), Modifier: int32(c.uint32())}}
@@ -59,6 +62,15 @@ func (d *Decoder) readRelation(c *cursor) error {
 func (r *Relation) SelfContained() bool {
 	return r.replicaIdentity != catalog.IdentityFull && len(r.identityColumns()) <= 1 &&
 		!slices.ContainsFunc(r.Columns, func(c Column) bool { return c.Base != TypeName{} })
+}
+
+// Logged returns the columns as catalog.Table.Match takes them.
+func (r *Relation) Logged() []catalog.LoggedColumn {
+	logged := make([]catalog.LoggedColumn, len(r.Columns))
+	for i, column := range r.Columns {
+		logged[i] = catalog.LoggedColumn{Name: column.Name, Type: column.Type.OID}
+	}
+	return logged
 }
 
 // identityColumns returns the columns of the replica identity, in the table's order.

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/source/postgres/problem"
 	"github.com/sluice/sluice/internal/source/postgres/selection"
 	"github.com/sluice/sluice/internal/source/postgres/slot"
+	"github.com/sluice/sluice/internal/source/postgres/traits"
 )
 
 // Publishing takes SHARE UPDATE EXCLUSIVE, which reads and writes pass even
@@ -47,12 +48,15 @@ func (m *Manager) Capture(ctx context.Context, owner string) (source.Catalog, er
 	if err := m.awaitEarlierWriters(ctx, sel, published); err != nil {
 		return source.Catalog{}, err
 	}
-	result := source.Catalog{Findings: slices.Concat(sel.Findings(), sel.Publication.Findings(), busy)}
+	m.watchFull(sel, len(busy) > 0)
+	result := sel.Catalog()
+	result.Findings = slices.Concat(sel.Findings(), sel.Publication.Findings(), busy)
 	for _, r := range sel.Selected {
 		if r.Problem != nil {
 			continue
 		}
-		table := source.Captured{Table: r.Def.Shape(sel.Types), Pending: true}
+		table := sel.Captured(r)
+		table.Traits, table.Pending = traits.Of(sel, r), true
 		if ready := m.tables[r.Identity()]; ready != nil {
 			table.Pending = ready.unrecorded || len(ready.writers) > 0
 			if !ready.unrecorded { // recordReady may still change the identity
@@ -98,11 +102,9 @@ func (m *Manager) reconcile(ctx context.Context, sel *selection.Selection) (chan
 	var add, drop []*selection.Relation
 	keep := map[*selection.Relation]bool{}
 	for _, r := range sel.Selected {
-		// A table that was renamed and renamed back has a gap, and needs a new identity.
-		_, gap := m.skipped.Load(r.OID)
 		switch {
 		case r.Problem != nil:
-		case r.Membership == 0 || gap:
+		case r.Membership == 0:
 			add = append(add, r)
 		default:
 			keep[r] = true
@@ -119,7 +121,7 @@ func (m *Manager) reconcile(ctx context.Context, sel *selection.Selection) (chan
 	}
 	// A partition cannot be sent under its own name while a table above it is still published.
 	add = slices.DeleteFunc(add, func(r *selection.Relation) bool {
-		return r.Membership != 0 || r.Ancestor(func(a *selection.Relation) bool { return a.Membership != 0 }) != nil
+		return r.Ancestor(func(a *selection.Relation) bool { return a.Membership != 0 }) != nil
 	})
 	if err := e.apply(ctx, "ADD", add); err != nil {
 		return false, nil, err
@@ -180,7 +182,6 @@ func (e *edit) try(ctx context.Context, verb string, tables []*selection.Relatio
 	}
 	p.Comment, e.changed = next, true
 	for _, r := range tables {
-		e.manager.skipped.Delete(r.OID)
 		if verb == "ADD" {
 			e.manager.log.Debug("published a table", "table", r.Name.String())
 			continue

@@ -9,7 +9,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync"
+	"sync/atomic"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source/postgres/catalog"
@@ -17,15 +17,14 @@ import (
 	"github.com/sluice/sluice/internal/source/postgres/selection"
 )
 
-// Manager maintains the source's publication. Only NoteSkipped may be called while another of its methods runs.
+// Manager maintains the source's publication. Only NeedsLook may be called while another of its methods runs.
 type Manager struct {
 	db     *connect.DB
 	config gateway.Source
 	log    *slog.Logger
 
-	// skipped has the OIDs of published tables whose changes a stream left out
-	// because their name was not selected then.
-	skipped sync.Map
+	// full is nil unless NeedsLook has something to watch.
+	full atomic.Pointer[fullTables]
 	// tables is keyed by Captured.Identity. It is nil until the first Capture.
 	tables map[string]*readiness
 }
@@ -34,10 +33,6 @@ type Manager struct {
 func NewManager(db *connect.DB, config gateway.Source, log *slog.Logger) *Manager {
 	return &Manager{db: db, config: config, log: log}
 }
-
-// NoteSkipped records that a stream left out changes of a published table. If
-// the table is selected again, Capture gives it a new identity.
-func (m *Manager) NoteSkipped(oid uint32) { m.skipped.Store(oid, true) }
 
 // Forget makes the next Capture rely on the database alone, as after a restart.
 func (m *Manager) Forget() { m.tables = nil }

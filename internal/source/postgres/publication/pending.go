@@ -140,10 +140,10 @@ func (m *Manager) recordReady(ctx context.Context, sel *selection.Selection, r *
 	alter := "ALTER PUBLICATION " + p.SQL
 	var membership uint32
 	err := m.db.Transact(ctx, connect.Write, func(ctx context.Context, conn *pgx.Conn) error {
-		err := connect.ExecAll(ctx, conn, longLockTimeout,
-			alter+" DROP TABLE ONLY "+r.Def.SQL,
-			alter+" ADD TABLE ONLY "+r.Def.SQL,
-			alter+" SET (publish_via_partition_root = true)", p.CommentSQL(next))
+		err := connect.ExecAll(ctx, conn, longLockTimeout, alter+" DROP TABLE ONLY "+r.Def.SQL, alter+" ADD TABLE ONLY "+r.Def.SQL)
+		if err == nil {
+			err = m.restateOptions(ctx, conn, next)
+		}
 		if err != nil {
 			return err
 		}
@@ -157,6 +157,20 @@ func (m *Manager) recordReady(ctx context.Context, sel *selection.Selection, r *
 		m.tables[r.Identity()] = ready
 	}
 	return err
+}
+
+// restateOptions sets an option to what it is, and stores next with a note that this was no change of the options.
+func (m *Manager) restateOptions(ctx context.Context, conn *pgx.Conn, next catalog.Comment) error {
+	p, err := catalog.LoadPublication(ctx, conn, m.config)
+	if err != nil {
+		return err
+	}
+	next.Options = p.Options
+	if err := conn.QueryRow(ctx, "SELECT pg_current_xact_id()::xid").Scan(&next.Restated); err != nil {
+		return err
+	}
+	return connect.ExecAll(ctx, conn, longLockTimeout,
+		"ALTER PUBLICATION "+p.SQL+" SET (publish_via_partition_root = true)", p.CommentSQL(next))
 }
 
 // trackNewTables records the writers of tables that are new to this process, and reports whether there were any.

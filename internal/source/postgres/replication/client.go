@@ -37,21 +37,16 @@ type Client struct {
 	log        *slog.Logger
 	reader     *snapshot.Reader
 	visibility *visibility.Tracker
-	// onSkip is told the OID of a published table whose changes a stream leaves out, because its name is not selected.
-	onSkip func(oid uint32)
 	// silence is how long a stream waits for the server, in nanoseconds.
 	silence atomic.Int64
 }
 
 const defaultSilence = 20 * time.Second
 
-// NewClient returns a Client whose streams fetch unchanged TOAST values with reader, tell tracker of each transaction
-// that they hand out, and tell onSkip of each published table that they leave out.
-func NewClient(
-	db *connect.DB, config gateway.Source, log *slog.Logger, reader *snapshot.Reader,
-	tracker *visibility.Tracker, onSkip func(oid uint32),
-) *Client {
-	c := &Client{db: db, config: config, log: log, reader: reader, visibility: tracker, onSkip: onSkip}
+// NewClient returns a Client whose streams fetch unchanged TOAST values with reader, and tell tracker of each
+// transaction that they hand out.
+func NewClient(db *connect.DB, config gateway.Source, log *slog.Logger, reader *snapshot.Reader, tracker *visibility.Tracker) *Client {
+	c := &Client{db: db, config: config, log: log, reader: reader, visibility: tracker}
 	c.SetSilenceLimit(defaultSilence)
 	return c
 }
@@ -88,12 +83,7 @@ func (c *Client) Stream(ctx context.Context, owner string, from source.Boundary,
 	if err != nil {
 		return nil, err
 	}
-	describer := &describer{client: c, database: state.Server.Database,
-		known: make(map[gateway.TableName]*gateway.Table, len(known))}
-	for _, table := range known {
-		describer.known[table.TableName] = table
-	}
-	st := newStream(c, frames, start, describer)
+	st := newStream(c, frames, start, newDescriber(c, state.Server.Database, known))
 	err = st.start(ctx)
 	if err == nil {
 		// The server skips to the slot's position without a word, so look again now that nobody else can move it.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -14,46 +15,72 @@ import (
 	"github.com/sluice/sluice/internal/source/postgres/pgoutput"
 )
 
-// firstAssignedOID is above every type that is compiled into the server.
-const firstAssignedOID = 10000
-
 // describer completes the log's announcements from the catalog.
 type describer struct {
 	client   *Client
 	database string
 	known    map[gateway.TableName]*gateway.Table
+	// holders has the first table that the log announced under each known name.
+	holders map[gateway.TableName]uint32
 	// builtin has the built-in types seen so far. They never change, so most tables need no query.
 	builtin catalog.Types
 }
 
+func newDescriber(client *Client, database string, known []*gateway.Table) *describer {
+	d := &describer{
+		client: client, database: database, builtin: catalog.Types{},
+		known: make(map[gateway.TableName]*gateway.Table, len(known)), holders: map[gateway.TableName]uint32{},
+	}
+	for _, table := range known {
+		d.known[table.TableName] = table
+	}
+	return d
+}
+
 func (d *describer) describe(ctx context.Context, r *pgoutput.Relation) (*gateway.Table, error) {
 	if !d.client.config.Captures(r.Name) {
-		d.client.onSkip(r.OID)
 		return nil, nil
 	}
-	types, current, gone, err := d.lookUp(ctx, r)
+	types, current, keylessNow, err := d.lookUp(ctx, r)
 	if err != nil {
 		return nil, fmt.Errorf("describe table %s: %w", r.Name, err)
 	}
 
-	earlier := r.Table
-	if earlier == nil {
-		earlier = d.known[r.Name]
-	}
+	earlier := cmp.Or(r.Table, d.knownShape(r))
 	table := &gateway.Table{TableName: r.Name, Engine: gateway.Postgres, Database: d.database}
 	for _, column := range r.Columns {
 		table.Columns = append(table.Columns, describeColumn(column, types, earlier))
 	}
-	table.Key = r.ChooseKey(catalog.ColumnIndexes(table, current),
-		catalog.ColumnIndexes(table, catalog.KeyNames(earlier)), !gone && len(current) == 0)
+	table.Key = r.ChooseKey(current, catalog.ColumnIndexes(table, catalog.KeyNames(earlier)), keylessNow)
 	if reflect.DeepEqual(table, earlier) {
 		return earlier, nil
 	}
 	return table, nil
 }
 
-// lookUp returns what the catalog adds to an announcement: the types and, if they are in doubt, the key's columns.
-func (d *describer) lookUp(ctx context.Context, r *pgoutput.Relation) (types catalog.Types, key []string, gone bool, err error) {
+// knownShape returns the shape that went by the relation's name when the stream began, unless that
+// seems to be another table's: the log has shown another under the name, or most of its columns are missing.
+func (d *describer) knownShape(r *pgoutput.Relation) *gateway.Table {
+	known := d.known[r.Name]
+	if known == nil || cmp.Or(d.holders[r.Name], r.OID) != r.OID {
+		return nil
+	}
+	d.holders[r.Name] = r.OID
+	kept := 0
+	for _, column := range known.Columns {
+		if slices.ContainsFunc(r.Columns, func(c pgoutput.Column) bool { return c.Name == column.Name }) {
+			kept++
+		}
+	}
+	if 2*kept <= len(known.Columns) && kept < len(r.Columns) {
+		return nil
+	}
+	return known
+}
+
+// lookUp returns what the catalog adds to an announcement: the types and, if it is in doubt, the
+// key that the table has now, as indexes into the announced columns.
+func (d *describer) lookUp(ctx context.Context, r *pgoutput.Relation) (types catalog.Types, key []int, keyless bool, err error) {
 	refs, seen := make([]catalog.TypeRef, len(r.Columns)), true
 	for i, column := range r.Columns {
 		_, ok := d.builtin[column.Type]
@@ -68,24 +95,38 @@ func (d *describer) lookUp(ctx context.Context, r *pgoutput.Relation) (types cat
 			return err
 		}
 		definitions, err := catalog.LoadTables(ctx, conn, d.client.config.Publication, r.OID)
-		gone = definitions[r.OID] == nil
-		if !gone {
-			key = definitions[r.OID].Key
+		now := definitions[r.OID]
+		if now == nil {
+			return err
 		}
+		matched, err := now.Match(ctx, conn, d.client.config.Slot, r.Logged(), r.XID)
+		key, keyless = keyIndexes(now.Key, r, matched), len(now.Key) == 0
 		return err
 	})
 	if err != nil {
 		return nil, nil, false, err
 	}
-	if d.builtin == nil {
-		d.builtin = catalog.Types{}
-	}
 	for ref, info := range types {
-		if ref.OID < firstAssignedOID {
+		if ref.OID < catalog.FirstAssignedOID {
 			d.builtin[ref] = info
 		}
 	}
-	return types, key, gone, nil
+	return types, key, keyless, nil
+}
+
+// keyIndexes finds the key's columns among the announced ones, or returns nil. Where identity is in doubt it goes by name.
+func keyIndexes(key []string, r *pgoutput.Relation, matched []*catalog.Column) (indexes []int) {
+	for _, name := range key {
+		i := slices.IndexFunc(matched, func(c *catalog.Column) bool { return c != nil && c.Name == name })
+		if i < 0 {
+			i = slices.IndexFunc(r.Columns, func(c pgoutput.Column) bool { return c.Name == name })
+			if i < 0 || matched[i] != nil {
+				return nil
+			}
+		}
+		indexes = append(indexes, i)
+	}
+	return indexes
 }
 
 // describeColumn falls back on what the log and the earlier shape say of a type that has since been dropped.

@@ -93,7 +93,7 @@ func (s *stream) Next(ctx context.Context, batch *source.Batch) error {
 		err = s.fetchToast(ctx, batch)
 	}
 	if err != nil {
-		if len(batch.Changes) > 0 || ctx.Err() == nil {
+		if !empty(batch) || ctx.Err() == nil {
 			s.err = err
 		}
 		batch.Reset()
@@ -106,6 +106,8 @@ func (s *stream) Next(ctx context.Context, batch *source.Batch) error {
 	}
 	return nil
 }
+
+func empty(batch *source.Batch) bool { return len(batch.Changes) == 0 && len(batch.Steps) == 0 }
 
 // read decodes messages until the batch should be handed out.
 func (s *stream) read(ctx context.Context, batch *source.Batch) error {
@@ -138,7 +140,7 @@ func (s *stream) waitDeadline(batch *source.Batch, now time.Time) (deadline time
 	d := s.decoder
 	switch {
 	case d.Open != nil:
-		if len(batch.Changes) == 0 {
+		if empty(batch) {
 			return now.Add(heartbeat), false
 		}
 		return now.Add(serverPause - s.silentFor), true

@@ -37,20 +37,27 @@ func (f *toastFetcher) fetch(ctx context.Context, batch *source.Batch, missing [
 	if err := f.visibility.AwaitXIDs(ctx, xids); err != nil {
 		return err
 	}
+	// Two announcements can have the same Table and yet other columns, so each has a fetch of its own.
 	type shape struct {
-		oid   uint32
-		table *gateway.Table
+		relation *pgoutput.Relation
+		table    *gateway.Table
 	}
-	rows := map[shape][]gateway.Row{}
-	for _, m := range missing {
-		if change := &batch.Changes[m.Change]; len(change.Table.Key) > 0 {
-			key := shape{m.OID, change.Table}
-			rows[key] = append(rows[key], change.After)
+	groups := map[shape]*snapshot.Incomplete{}
+	for i, m := range missing {
+		change := &batch.Changes[m.Change]
+		if len(change.Table.Key) == 0 {
+			continue
 		}
+		key := shape{m.Relation, change.Table}
+		if groups[key] == nil {
+			groups[key] = &snapshot.Incomplete{OID: m.Relation.OID, Table: change.Table, Columns: m.Relation.Logged()}
+		}
+		group := groups[key]
+		group.XID, group.Rows = xids[i], append(group.Rows, change.After)
 	}
 	largest := 1
-	for key, rows := range rows {
-		size, err := f.reader.FillUnavailable(ctx, key.oid, key.table, batch, rows)
+	for key, group := range groups {
+		size, err := f.reader.FillUnavailable(ctx, group, batch)
 		if denied, ok := errors.AsType[*gateway.Problem](err); ok {
 			return problem.New(`set unchanged_toast = "placeholder", or `+denied.Fix,
 				"fetch unchanged TOAST values: %w", denied.Err)

@@ -189,7 +189,7 @@ func (s *Selection) Warnings(r *Relation) (findings []gateway.Finding) {
 	for _, column := range r.Def.Columns {
 		switch {
 		case column.Sent:
-		case column.Generated != "":
+		case column.Generated:
 			generated = append(generated, column.Name)
 		default:
 			unlisted = append(unlisted, column.Name)

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/postgres/catalog"
 	"github.com/sluice/sluice/internal/source/postgres/connect"
 	"github.com/sluice/sluice/internal/source/postgres/problem"
@@ -34,9 +35,17 @@ type Relation struct {
 	// MembershipAge counts the transactions since the one that wrote that row.
 	MembershipAge int32
 	rowFilter     bool
+	// Implied says that the publication has it as one of all tables, or of its schema's. In
+	// the second case, Moved is the transaction that put it into that schema.
+	Implied bool
+	Moved   uint32
+	// Attached made it a partition of its parent.
+	Attached catalog.Write
 
 	// Def is loaded for the selected tables and their partitions.
-	Def *catalog.Table
+	Def      *catalog.Table
+	numbered *source.Relation
+	selected bool
 	// named says that the file names it outright.
 	named bool
 	// Problem is why it cannot be captured as it is, or nil.
@@ -46,7 +55,12 @@ type Relation struct {
 const relationsQuery = `
 SELECT c.oid, n.nspname, c.relname, c.relkind, coalesce(i.inhparent, 0),
        coalesce(r.oid, s.oid, CASE WHEN p.puballtables THEN p.oid END, 0),
-       coalesce(age(coalesce(r.xmin, s.xmin, p.xmin)), 0), %s
+       coalesce(age(coalesce(r.xmin, s.xmin, p.xmin)), 0), %s,
+       r.oid IS NULL AND (s.oid IS NOT NULL OR p.puballtables IS TRUE),
+       coalesce(CASE WHEN r.oid IS NULL AND s.oid IS NOT NULL THEN
+                    (SELECT d.xmin FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.objsubid = 0
+                                                      AND d.refclassid = 'pg_namespace'::regclass LIMIT 1) END, '0'),
+       coalesce(i.xmin, '0'), CASE WHEN i.xmax = 0 THEN i.cmin ELSE ` + catalog.UnknownCommandSQL + ` END
 FROM pg_class c
 JOIN pg_namespace n ON n.oid = c.relnamespace
 LEFT JOIN pg_inherits i ON i.inhrelid = c.oid AND c.relispartition
@@ -72,7 +86,7 @@ func loadRelations(ctx context.Context, conn *pgx.Conn, publication string) ([]*
 	byOID := map[uint32]*Relation{}
 	err := connect.EachRow(ctx, conn, query, []any{publication},
 		[]any{&row.OID, &row.Name.Schema, &row.Name.Name, &row.kind, &parent,
-			&row.Membership, &row.MembershipAge, &row.rowFilter},
+			&row.Membership, &row.MembershipAge, &row.rowFilter, &row.Implied, &row.Moved, &row.Attached.XID, &row.Attached.Command},
 		func() {
 			r := row
 			relations, parents, byOID[r.OID] = append(relations, &r), append(parents, parent), &r
@@ -93,12 +107,31 @@ func (r *Relation) isTable() bool {
 	return r.kind == catalog.KindTable || r.kind == catalog.KindPartitioned
 }
 
+// Parent returns the table that it is a partition of, or nil.
+func (r *Relation) Parent() *Relation { return r.parent }
+
 // Ancestor returns the nearest table above a partition that passes the test, or nil.
 func (r *Relation) Ancestor(test func(*Relation) bool) *Relation {
 	for r = r.parent; r != nil && !test(r); {
 		r = r.parent
 	}
 	return r
+}
+
+// root returns the selected table that it is a partition of, or nil.
+func (r *Relation) root() *Relation {
+	return r.Ancestor(func(a *Relation) bool { return a.selected })
+}
+
+func (r *Relation) number() {
+	if r.Def == nil {
+		r.numbered = &source.Relation{ID: r.OID, Name: r.Name}
+		return
+	}
+	r.numbered = r.Def.Relation()
+	if root := r.root(); root != nil {
+		r.numbered.Root = root.OID
+	}
 }
 
 // Family returns the relation and then its partitions at every level.

@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/postgres/catalog"
 	"github.com/sluice/sluice/internal/source/postgres/connect"
 	"github.com/sluice/sluice/internal/source/postgres/problem"
@@ -24,7 +25,9 @@ type Selection struct {
 	Relations   []*Relation
 	Selected    []*Relation
 	Types       catalog.Types
-	// unmatched has a warning for each name or pattern that selects nothing.
+	// UserTypes has the enums and composite types within the selected tables' columns.
+	UserTypes catalog.UserTypes
+	// unmatched has a warning for each name or pattern that selects or excludes nothing.
 	unmatched []gateway.Finding
 }
 
@@ -45,6 +48,7 @@ func Load(ctx context.Context, db *connect.DB, config gateway.Source) (*Selectio
 			return err
 		}
 		sel.choose(config.Tables, config.ExcludeTables)
+		sel.checkExclusions(config.ExcludeTables)
 		return sel.loadDefinitions(ctx, conn, config.Publication)
 	})
 	if err != nil {
@@ -69,12 +73,17 @@ func (s *Selection) loadDefinitions(ctx context.Context, conn *pgx.Conn, publica
 	}
 	for _, r := range s.Relations {
 		r.Def = definitions[r.OID]
+		r.number()
 	}
 	var refs []catalog.TypeRef
 	for _, r := range s.Selected {
 		refs = append(refs, r.Def.TypeRefs()...)
 	}
 	s.Types, err = catalog.LoadTypes(ctx, conn, refs)
+	if err != nil {
+		return err
+	}
+	s.UserTypes, err = catalog.LoadUserTypes(ctx, conn, s.Types)
 	return err
 }
 
@@ -118,12 +127,56 @@ func (s *Selection) choose(tables, excluded gateway.Patterns) {
 			warn("take the partition out of tables",
 				"%s is a partition of %s, under whose name its changes are sent", r.Name, root.Name)
 		} else {
-			s.Selected = append(s.Selected, r)
+			s.Selected, r.selected = append(s.Selected, r), true
 		}
 	}
 	if len(s.Selected) == 0 && len(s.unmatched) == 0 {
 		warn("correct tables or exclude_tables", "no table is selected")
 	}
+}
+
+// checkExclusions warns of each exclusion that keeps nothing out.
+func (s *Selection) checkExclusions(excluded gateway.Patterns) {
+	for _, pattern := range excluded {
+		var partition *Relation
+		matched := slices.ContainsFunc(s.Relations, func(r *Relation) bool {
+			if !pattern.Match(r.Name) {
+				return false
+			}
+			if r.root() != nil {
+				partition = r
+			}
+			return partition != r
+		})
+		switch {
+		case matched:
+		case partition != nil:
+			s.unmatched = append(s.unmatched, problem.Finding(gateway.Warning,
+				"exclude the partitioned table, or name the partitions that you want in place of it",
+				"exclude_tables entry %s matches only partitions, such as %s, which is still sent under the name %s",
+				pattern, partition.Name, partition.root().Name))
+		default:
+			s.unmatched = append(s.unmatched, problem.Finding(gateway.Warning,
+				"check its spelling and letter case, and whether the table was renamed; a table that matches later is excluded then",
+				"exclude_tables entry %s matches no table", pattern))
+		}
+	}
+}
+
+// Catalog lists every table and partition by its numbers. It has no Tables yet: Captured makes their entries.
+func (s *Selection) Catalog() source.Catalog {
+	found := source.Catalog{Numbering: s.Server.SystemID, Relations: make([]*source.Relation, 0, len(s.Relations))}
+	for _, r := range s.Relations {
+		if r.isTable() || r.parent != nil {
+			found.Relations = append(found.Relations, r.numbered)
+		}
+	}
+	return found
+}
+
+// Captured returns a selected table's shape and numbers.
+func (s *Selection) Captured(r *Relation) source.Captured {
+	return source.Captured{Table: r.Def.Shape(s.Types), Relation: r.numbered}
 }
 
 // Findings says what the file selects and does not get.

@@ -27,12 +27,13 @@ type Reader struct {
 	db *connect.DB
 	// publication decides which of a table's columns are read.
 	publication string
+	slot        string
 	orders      orderCache
 }
 
-// NewReader returns a Reader of the columns that the publication sends.
-func NewReader(db *connect.DB, publication string) *Reader {
-	return &Reader{db: db, publication: publication}
+// NewReader returns a Reader of the columns that the source's publication sends.
+func NewReader(db *connect.DB, config gateway.Source) *Reader {
+	return &Reader{db: db, publication: config.Publication, slot: config.Slot}
 }
 
 // openTable is a table as one transaction sees it.
@@ -100,8 +101,16 @@ func queryRaw(ctx context.Context, conn *pgx.Conn, query string, args [][]byte, 
 	return err
 }
 
-// scan selects columns of a split's rows, in key order, with one statement.
-func (r *Reader) scan(ctx context.Context, split gateway.Split, columns []string, limit string, visit func([][]byte) error) error {
+// selection is what a scan takes from a split's rows.
+type selection struct {
+	columns []string
+	// unsorted spares the server the key's order.
+	unsorted bool
+	limit    string
+}
+
+// scan selects from a split's rows with one statement.
+func (r *Reader) scan(ctx context.Context, split gateway.Split, what selection, visit func([][]byte) error) error {
 	// The caller's error goes back as it is, whatever it wraps.
 	var stopped error
 	err := r.db.TransactLong(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) error {
@@ -109,12 +118,12 @@ func (r *Reader) scan(ctx context.Context, split gateway.Split, columns []string
 		if err != nil {
 			return err
 		}
-		reordered := func(i int) bool {
-			planned := split.Table.Columns[i].Collation // a table from the log has none
-			return planned != "" && planned != t.shape.Columns[i].Collation
-		}
-		if !t.shape.SameShape(split.Table) || slices.ContainsFunc(t.shape.Key, reordered) {
+		if !t.fits(split) {
 			return fmt.Errorf("%w: table %s", source.ErrColumnsChanged, split.Table.TableName)
+		}
+		from, err := t.origin(ctx, split.Part)
+		if err != nil || from == nil {
+			return err
 		}
 		order, err := t.loadKeyOrder(ctx)
 		if err != nil {
@@ -124,27 +133,28 @@ func (r *Reader) scan(ctx context.Context, split gateway.Split, columns []string
 		if err != nil {
 			return err
 		}
+		conditions = append(conditions, from.conditions...)
 		if err := order.setPath(ctx, conn); err != nil {
 			return err
 		}
 		if split.Where != "" {
-			if err := t.checkWhere(ctx, split.Where); err != nil {
+			if err := t.checkWhere(ctx, from.sql, split.Where); err != nil {
 				return err
 			}
 			conditions = append(conditions, "(\n"+split.Where+"\n)")
 		}
-		quoted := make([]string, len(columns))
-		for i, column := range columns {
+		quoted := make([]string, len(what.columns))
+		for i, column := range what.columns {
 			quoted[i] = connect.Quote(column)
 		}
-		query := "SELECT " + strings.Join(quoted, ", ") + " FROM " + t.def.FromSQL()
+		query := "SELECT " + strings.Join(quoted, ", ") + " FROM " + from.sql
 		if len(conditions) > 0 {
 			query += " WHERE " + strings.Join(conditions, " AND ")
 		}
-		if len(order.parts) > 0 {
-			query += " ORDER BY " + order.sortBy(order.columns(t.def.SQL+"."))
+		if len(order.parts) > 0 && !what.unsorted {
+			query += " ORDER BY " + order.sortBy(order.columns(connect.Quote(t.def.Name.Name)+"."))
 		}
-		err = queryRaw(ctx, conn, query+limit, args, func(values [][]byte) error {
+		err = queryRaw(ctx, conn, query+what.limit, args, func(values [][]byte) error {
 			stopped = visit(values)
 			return stopped
 		})
@@ -159,10 +169,20 @@ func (r *Reader) scan(ctx context.Context, split gateway.Split, columns []string
 	return err
 }
 
+// fits reports whether the table is still the one that the split was planned for.
+func (t *openTable) fits(split gateway.Split) bool {
+	reordered := func(i int) bool {
+		planned := split.Table.Columns[i].Collation // a table from the log has none
+		return planned != "" && planned != t.shape.Columns[i].Collation
+	}
+	return t.shape.SameShape(split.Table) && !slices.ContainsFunc(t.shape.Key, reordered) &&
+		(split.Identity == "" || split.Identity == t.def.Relation().Identity())
+}
+
 // checkWhere makes sure that a condition is one expression. It must parse without the
 // parentheses that it will stand in too, so it cannot close them.
-func (t *openTable) checkWhere(ctx context.Context, where string) error {
-	statement, err := t.conn.PgConn().Prepare(ctx, "", "SELECT FROM "+t.def.FromSQL()+" WHERE "+where, nil)
+func (t *openTable) checkWhere(ctx context.Context, from, where string) error {
+	statement, err := t.conn.PgConn().Prepare(ctx, "", "SELECT FROM "+from+" WHERE "+where, nil)
 	if err == nil && (len(statement.ParamOIDs) > 0 || strings.ContainsRune(where, 0)) {
 		return problem.New("write the values into the condition",
 			"the snapshot's condition on table %s has a parameter", t.def.Name)
@@ -190,7 +210,7 @@ func (r *Reader) Read(ctx context.Context, split gateway.Split, emit func(gatewa
 		names[i] = column.Name
 	}
 	row := make(gateway.Row, len(names))
-	return r.scan(ctx, split, names, "", func(values [][]byte) error {
+	return r.scan(ctx, split, selection{columns: names}, func(values [][]byte) error {
 		for i, data := range values {
 			row[i] = gateway.Value{Data: data}
 			if data == nil {
@@ -208,7 +228,8 @@ func (r *Reader) Bound(ctx context.Context, split gateway.Split, n int) (gateway
 	}
 	var key gateway.Key
 	rows := 0
-	err := r.scan(ctx, split, catalog.KeyNames(split.Table), fmt.Sprintf(" OFFSET %d LIMIT 2", n-1), func(values [][]byte) error {
+	what := selection{columns: catalog.KeyNames(split.Table), limit: fmt.Sprintf(" OFFSET %d LIMIT 2", n-1)}
+	err := r.scan(ctx, split, what, func(values [][]byte) error {
 		rows++
 		if rows == 1 {
 			for _, data := range values {
@@ -221,4 +242,13 @@ func (r *Reader) Bound(ctx context.Context, split gateway.Split, n int) (gateway
 		return nil, err
 	}
 	return key, nil
+}
+
+// HasRows reports whether a read of the split would find a row.
+func (r *Reader) HasRows(ctx context.Context, split gateway.Split) (found bool, err error) {
+	err = r.scan(ctx, split, selection{unsorted: true, limit: " LIMIT 1"}, func([][]byte) error {
+		found = true
+		return nil
+	})
+	return found, err
 }

@@ -16,38 +16,54 @@ import (
 	"github.com/sluice/sluice/internal/source/postgres/connect"
 )
 
-// FillUnavailable replaces the Unavailable values of rows from the log with those that the table has now, copied
-// into the batch. A value stays Unavailable if its row or its column is gone. It returns the most bytes read for one row.
-func (r *Reader) FillUnavailable(
-	ctx context.Context, oid uint32, fromLog *gateway.Table, batch *source.Batch, rows []gateway.Row,
-) (largest int, err error) {
+// Incomplete is rows from the log that lack values, and their table as the log announced it.
+type Incomplete struct {
+	OID     uint32
+	Table   *gateway.Table
+	Columns []catalog.LoggedColumn
+	// XID is a transaction that wrote one of the rows.
+	XID  uint32
+	Rows []gateway.Row
+}
+
+// FillUnavailable replaces Unavailable values with those that the table has now, copied into the batch. A value stays
+// Unavailable if its row or its column is gone, or if it is in doubt which column that is. It returns the most bytes read for one row.
+func (r *Reader) FillUnavailable(ctx context.Context, in *Incomplete, batch *source.Batch) (largest int, err error) {
 	err = r.db.TransactLong(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) error {
-		t, err := r.lockByOID(ctx, conn, oid, fromLog.TableName)
+		t, err := r.lockByOID(ctx, conn, in.OID, in.Table.TableName)
 		if err != nil || t == nil {
 			return err
 		}
-		largest, err = t.fill(ctx, fromLog, batch, rows)
+		matched, err := t.def.Match(ctx, conn, r.slot, in.Columns, in.XID)
+		if err != nil {
+			return err
+		}
+		largest, err = t.fill(ctx, in, matched, batch)
 		return err
 	})
 	return largest, err
 }
 
-func (t *openTable) fill(ctx context.Context, fromLog *gateway.Table, batch *source.Batch, rows []gateway.Row) (largest int, err error) {
+// fill takes the present column behind each of the log's, where that is known.
+func (t *openTable) fill(ctx context.Context, in *Incomplete, matched []*catalog.Column, batch *source.Batch) (largest int, err error) {
+	fromLog, rows := in.Table, in.Rows
 	survives := func(i int) bool {
-		column := fromLog.Columns[i]
-		return slices.ContainsFunc(t.shape.Columns, func(c gateway.Column) bool {
-			return c.Name == column.Name && c.Kind == column.Kind && c.Base == column.Base
-		})
+		if matched[i] == nil {
+			return false
+		}
+		now := t.types.Column("", matched[i].Type)
+		return now.Kind == fromLog.Columns[i].Kind && now.Base == fromLog.Columns[i].Base
 	}
 	var wanted []int
 	selected := []string{"k.n"}
-	for i, column := range fromLog.Columns {
+	for i := range fromLog.Columns {
 		unavailable := func(row gateway.Row) bool { return row[i].Presence == gateway.Unavailable }
 		if slices.ContainsFunc(rows, unavailable) && survives(i) {
-			wanted, selected = append(wanted, i), append(selected, "t."+connect.Quote(column.Name))
+			wanted, selected = append(wanted, i), append(selected, "t."+connect.Quote(matched[i].Name))
 		}
 	}
-	if wanted == nil || !slices.Equal(catalog.KeyNames(fromLog), t.def.Key) {
+	isNow := func(i int, name string) bool { return matched[i] != nil && matched[i].Name == name }
+	if wanted == nil || !slices.EqualFunc(fromLog.Key, t.def.Key, isNow) {
 		return 0, nil
 	}
 	// A key that has been widened since, as from int to bigint, still finds its row.
