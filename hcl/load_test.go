@@ -73,11 +73,11 @@ func TestLoad(t *testing.T) {
 			Slot: "sluice_shop_eu", Publication: "By The DBA", ToastPlaceholder: true,
 		},
 		Tables: []gateway.TableRule{{
-			Table: patterns("public.café")[0], ExcludeColumns: []string{"card"},
+			Table: patterns("public.café")[0], Columns: []string{"id", "email", "prénom"}, ExcludeColumns: []string{"card"},
 			Mask: map[string]gateway.Mask{"email": gateway.MaskHash, "prénom": gateway.MaskRedact}, MaskKey: "k",
 		}},
 		Snapshot: gateway.Snapshot{
-			SkipInitial: true, SplitRows: 1000, Concurrency: 8, RowsPerSecond: 20000, AttemptTimeout: 90 * time.Second, MaxAttempts: 3,
+			SkipInitial: true, SplitRows: 1000, Concurrency: 8, RowsPerSecond: 20000, AttemptTimeout: 90 * time.Second, MaxAttempts: 3, OnStale: gateway.SnapshotWhenStale,
 			Function: "arn:aws:lambda:eu-west-1:123456789012:function:shop:7",
 			Hooks:    []gateway.Hook{{Point: gateway.PreHighWatermark, Table: &patterns("public.orders")[0], Split: new(0), SQL: "select 1;\nselect 2\n"}},
 		},

@@ -20,6 +20,10 @@ func (f file) String() string {
 
 const standardQueue = "sink \"sqs\" \"q\" {\nqueue_url = \"http://localhost/1/q\"\n"
 
+func orders(lines ...string) string {
+	return "table \"public.orders\" {\n" + strings.Join(lines, "\n") + "\n}"
+}
+
 // Each of these has exactly one mistake.
 var mistakes = []struct {
 	file file
@@ -104,6 +108,16 @@ var mistakes = []struct {
 	{file{more: `table "public.orders" { mask = { e = "redact", e = "redact" } }`}, "a column twice"},
 	{file{more: "table \"public.orders\" {\nmask = { e = \"redact\" }\nexclude_columns = [\"e\"]\n}"}, "both excluded and masked"},
 	{file{more: "table \"public.orders\" {}\ntable \"public.orders\" {}"}, "Duplicate table block"},
+	{file{more: orders(`columns = []`)}, "columns is empty"},
+	{file{more: orders(`columns = []`, `mask = { e = "redact" }`)}, "columns is empty"},
+	{file{more: orders(`columns = "id"`)}, "square brackets"},
+	{file{more: orders(`columns = ["id", ""]`)}, "cannot be empty"},
+	{file{more: orders(`include_columns = ["id"]`)}, `Did you mean "columns"?`},
+	{file{more: orders(`columns = ["id", "e"]`, `exclude_columns = ["x", "e"]`)}, "13:25: error: A column is both listed and excluded"},
+	{file{more: orders(`columns = ["id", "e"]`, `mask = { e = "redact", E = "redact" }`)}, "13:24: error: A masked column is not listed"},
+	{file{more: orders(`columns = ["id"]`, `mask = { for c in ["e"] : c => "redact" }`)}, "13:8: error: A masked column is not listed"},
+	{file{kind: "mysql", url: `"mysql://me@db"`, more: orders(`columns = ["id", "e"]`, `exclude_columns = ["E"]`)}, "both listed and excluded"},
+	{file{more: `snapshot { on_stale = "ignore" }`}, `Write "report" or "snapshot"`},
 	{file{more: "settle_time = 0"}, "duration from 1ms"},
 	{file{more: `lease_time = "soon"`}, `such as "500ms"`},
 	{file{more: "locals {\na = local.b\nb = local.a\n}"}, "depends on itself"},
@@ -127,6 +141,23 @@ func TestMistakes(t *testing.T) {
 		if report := validate(t, c.file.String()); len(report.Mistakes) != 1 || !strings.Contains(report.Error(), c.want) {
 			t.Errorf("want one mistake with %q, got:\n%v", c.want, report)
 		}
+	}
+}
+
+func TestAllowListsThatAreNoMistake(t *testing.T) {
+	for _, f := range []file{
+		{more: orders(`columns = ["id"]`)},
+		{more: orders(`columns = ["id", "e"]`, `exclude_columns = ["E"]`)},
+		{more: orders(`columns = ["id", env("TEST_UNSET")]`, `mask = { e = "redact" }`)},
+		{kind: "mysql", url: `"mysql://me@db"`, more: orders(`columns = ["id", "e"]`, `mask = { E = "redact" }`)},
+	} {
+		if _, err := hcl.Validate(t.Context(), write(t, t.TempDir(), "p.hcl", f.String())); err != nil {
+			t.Error(err)
+		}
+	}
+	p := load(t, t.TempDir(), file{more: orders(`columns = null`, `exclude_columns = ["e"]`)}.String())
+	if p.Tables[0].Columns != nil || p.Snapshot.OnStale != "report" {
+		t.Errorf("by default, got columns %q and on_stale %q", p.Tables[0].Columns, p.Snapshot.OnStale)
 	}
 }
 

@@ -22,6 +22,7 @@ pipeline "shop-eu" {
   }
 
   table "public.café" {
+    columns         = ["id", "email", "prénom"]
     exclude_columns = ["card"]
     mask            = { email = "hash", "prénom" = "redact" }
     mask_key        = "k"
@@ -35,6 +36,7 @@ pipeline "shop-eu" {
     function        = "arn:aws:lambda:eu-west-1:123456789012:function:shop:7"
     attempt_timeout = "1m30s"
     max_attempts    = 3
+    on_stale        = "snapshot"
 
     hook "pre_high_watermark" {
       table = "public.orders"

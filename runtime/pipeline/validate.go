@@ -25,6 +25,7 @@ func validate(p *gateway.Pipeline, env sink.Env) error {
 		usableName("the pipeline", p.Name),
 		oneOf("Semantics", p.Semantics, gateway.AtLeastOnce, gateway.ExactlyOnce),
 		oneOf("OnPositionLost", p.OnPositionLost, gateway.FailWhenLost, gateway.SnapshotWhenLost),
+		oneOf("Snapshot.OnStale", s.OnStale, gateway.ReportWhenStale, gateway.SnapshotWhenStale),
 		refuseIf(len(p.Sinks) == 0, "the pipeline has no sink, so its changes would be dropped", "add one to Sinks"),
 		validateState(p),
 		validateSupplied(p, env.Supplied),
@@ -36,6 +37,7 @@ func validate(p *gateway.Pipeline, env sink.Env) error {
 		err = cmp.Or(err, oneOf("a hook's Point", hook.Point, gateway.PreLowWatermark, gateway.PostLowWatermark, gateway.PreHighWatermark, gateway.PostHighWatermark))
 	}
 	for _, rule := range p.Tables {
+		err = cmp.Or(err, validateColumns(&p.Source, rule))
 		for column, mask := range rule.Mask {
 			what := fmt.Sprintf("the mask of column %q in %s", column, rule.Table)
 			err = cmp.Or(err, oneOf(what, mask, gateway.MaskHash, gateway.MaskRedact),
@@ -45,6 +47,25 @@ func validate(p *gateway.Pipeline, env sink.Env) error {
 	for i := range p.Sinks {
 		config, earlier := &p.Sinks[i], p.Sinks[:i]
 		err = cmp.Or(err, validateSink(config, earlier), validateFormat(config), validateType(config, earlier, env))
+	}
+	return err
+}
+
+func validateColumns(source *gateway.Source, rule gateway.TableRule) error {
+	if rule.Columns == nil {
+		return nil
+	}
+	err := cmp.Or(
+		refuseIf(len(rule.Columns) == 0, fmt.Sprintf("Columns of %s is empty, so nothing would be sent", rule.Table), "list the columns to send, or leave it nil for all"),
+		refuseIf(slices.Contains(rule.Columns, ""), fmt.Sprintf("Columns of %s has an empty name", rule.Table), "remove it"),
+	)
+	for _, column := range rule.ExcludeColumns {
+		err = cmp.Or(err, refuseIf(declare.ListsColumn(source, rule.Columns, column), fmt.Sprintf("column %q of %s is both listed and excluded", column, rule.Table),
+			"remove it from Columns to hide it, or from ExcludeColumns to send it"))
+	}
+	for _, column := range slices.Sorted(maps.Keys(rule.Mask)) {
+		err = cmp.Or(err, refuseIf(!declare.ListsColumn(source, rule.Columns, column), fmt.Sprintf("column %q of %s is masked and not listed", column, rule.Table),
+			"add it to Columns to send it masked, or remove it from Mask"))
 	}
 	return err
 }

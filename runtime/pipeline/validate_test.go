@@ -20,8 +20,11 @@ func TestNewRefusesWhatWouldWeakenAPromise(t *testing.T) {
 	masked := func(mask gateway.Mask) []gateway.TableRule {
 		return []gateway.TableRule{{Mask: map[string]gateway.Mask{"email": mask}}}
 	}
+	listed := func(columns ...string) []gateway.TableRule {
+		return []gateway.TableRule{{Columns: append([]string{}, columns...), ExcludeColumns: []string{"card"}, Mask: masked(gateway.MaskRedact)[0].Mask}}
+	}
 	for want, spoil := range map[string]func(*gateway.Pipeline){
-		"":                                   func(*gateway.Pipeline) {},
+		"":                                   func(p *gateway.Pipeline) { p.Tables = listed("id", "email") },
 		`pipeline cannot be named "../shop"`: func(p *gateway.Pipeline) { p.Name = "../shop" },
 		`Semantics cannot be "exactly-once"`: func(p *gateway.Pipeline) { p.Semantics = "exactly-once" },
 		`OnPositionLost cannot be "skip"`:    func(p *gateway.Pipeline) { p.OnPositionLost = "skip" },
@@ -32,6 +35,11 @@ func TestNewRefusesWhatWouldWeakenAPromise(t *testing.T) {
 		`Point cannot be ""`:                 func(p *gateway.Pipeline) { p.Snapshot.Hooks = []gateway.Hook{{SQL: "select 1"}} },
 		"has no key":                         func(p *gateway.Pipeline) { p.Tables = masked(gateway.MaskHash) },
 		`cannot be "sha256"`:                 func(p *gateway.Pipeline) { p.Tables = masked("sha256") },
+		"nothing would be sent":              func(p *gateway.Pipeline) { p.Tables = listed() },
+		"has an empty name":                  func(p *gateway.Pipeline) { p.Tables = listed("email", "") },
+		"both listed and excluded":           func(p *gateway.Pipeline) { p.Tables = listed("email", "card") },
+		"masked and not listed":              func(p *gateway.Pipeline) { p.Tables = listed("id", "Email") },
+		`OnStale cannot be "ignore"`:         func(p *gateway.Pipeline) { p.Snapshot.OnStale = "ignore" },
 		`a sink cannot be named ""`:          func(p *gateway.Pipeline) { p.Sinks[0].Name = "" },
 		`Mode of sink "a" cannot be "txn"`:   func(p *gateway.Pipeline) { p.Sinks[0].Mode = "txn" },
 		`Packing of sink "a"`:                func(p *gateway.Pipeline) { p.Sinks[0].Packing = "all" },

@@ -53,11 +53,11 @@ var Schema = map[string]Kind{
 	},
 	"table": {
 		Labels:     []string{"name"},
-		Attributes: []string{"exclude_columns", "mask", "mask_key"},
+		Attributes: []string{"columns", "exclude_columns", "mask", "mask_key"},
 		Example:    `table "public.orders" { ... }`,
 	},
 	"snapshot": {
-		Attributes: []string{"initial", "split_rows", "concurrency", "rows_per_second", "function", "attempt_timeout", "max_attempts"},
+		Attributes: []string{"initial", "split_rows", "concurrency", "rows_per_second", "function", "attempt_timeout", "max_attempts", "on_stale"},
 		Blocks:     []string{"hook"},
 		Example:    `snapshot { ... }`,
 	},
@@ -91,4 +91,5 @@ var synonyms = map[string]string{
 	"mariadb": "mysql", "pg": "postgres", "valkey": "redis", "console": "stdout", "debezium": "json", "jsonl": "json",
 	"read": "r", "snapshot": "r", "insert": "c", "create": "c", "i": "c", "update": "u", "delete": "d", "truncate": "t",
 	"username": "user", "host": "url", "dsn": "url", "uri": "url", "directory": "dir", "path": "dir", "queue": "queue_url", "url": "queue_url",
+	"include_columns": "columns",
 }

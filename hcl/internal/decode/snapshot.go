@@ -21,6 +21,7 @@ func (b *block) snapshot() {
 	s.RowsPerSecond, _ = b.integer("rows_per_second", 0, math.MaxInt32)
 	s.MaxAttempts = b.count("max_attempts", MaxAttempts)
 	s.AttemptTimeout = b.duration("attempt_timeout", time.Millisecond)
+	s.OnStale = choice(b, "on_stale", gateway.ReportWhenStale, gateway.SnapshotWhenStale)
 	s.Function = b.matching("function", functionName, `It must be a Lambda function's name or ARN, such as "shop-snapshot".`)
 	if kind, err := store.Table.Find(b.pipeline.State.Type); err == nil && b.given("function") {
 		b.report(store.FunctionConflicts(kind))

@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/hashicorp/hcl/v2"
-	"github.com/zclconf/go-cty/cty"
-
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/hcl/internal/suggest"
 	"github.com/sluice/sluice/internal/serverurl"
@@ -106,52 +103,4 @@ func (d *decoder) capturedPattern(it item) (gateway.Pattern, bool) {
 	d.Mistake(it.at, "The source does not capture this table",
 		suggest.Question(it.text, spelled)+"Correct the name, or make the source's tables and exclude_tables select it.")
 	return pattern, true
-}
-
-func (b *block) tableRule() {
-	var rule gateway.TableRule
-	var ok bool
-	rule.Table, ok = b.capturedPattern(item{text: cty.NormalizeString(b.Labels[0]), at: b.LabelRanges[0]})
-	if ok && slices.ContainsFunc(b.pipeline.Tables, func(r gateway.TableRule) bool { return r.Table.String() == rule.Table.String() }) {
-		b.Mistake(b.DefRange, "Duplicate table block", "An earlier block has the same name. Merge the two.")
-	}
-	rule.Mask, rule.MaskKey = b.masks(), b.exactText("mask_key")
-	columns, _ := b.list("exclude_columns", `["card_number"]`)
-	for _, column := range columns {
-		if _, masked := rule.Mask[column.text]; masked {
-			b.Mistake(column.at, "A column is both excluded and masked", "Remove it from exclude_columns or from mask.")
-		} else if column.text == "" {
-			b.Mistake(column.at, "Invalid element of exclude_columns", "A column's name cannot be empty.")
-		}
-		rule.ExcludeColumns = append(rule.ExcludeColumns, column.text)
-	}
-	for _, mask := range rule.Mask {
-		if mask == gateway.MaskHash && b.unset("mask_key") {
-			b.Mistake(b.at("mask"), `"hash" needs a mask_key`,
-				`Without a key, anyone could test guesses against the hashes. Add mask_key = env("MASK_KEY"), or use "redact".`)
-			break
-		}
-	}
-	b.pipeline.Tables = append(b.pipeline.Tables, rule)
-}
-
-func (b *block) masks() map[string]gateway.Mask {
-	value := b.value("mask")
-	if value.IsNull() || !value.IsKnown() {
-		return nil
-	}
-	if kind := value.Type(); !kind.IsObjectType() && !kind.IsMapType() {
-		b.invalid("mask", `It must map columns to masks, as in { email = "hash", phone = "redact" }.`)
-		return nil
-	}
-	if written, _ := hcl.ExprMap(b.content.Attributes["mask"].Expr); len(written) > value.LengthInt() {
-		b.invalid("mask", "It names a column twice. Keep one.")
-	}
-	masks := map[string]gateway.Mask{}
-	for column, element := range value.Elements() {
-		if word, known := b.asText(element, "mask", b.at("mask")); known {
-			masks[column.AsString()] = gateway.Mask(b.choose(word, []string{string(gateway.MaskHash), string(gateway.MaskRedact)}, b.at("mask"), "mask"))
-		}
-	}
-	return masks
 }
