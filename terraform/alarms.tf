@@ -26,6 +26,11 @@ locals {
       statistic = "Maximum", period = 60, periods = 1, missing = "ignore"
       situation = "A snapshot has failed"
     }
+    stale-table = {
+      metric    = "StaleTables", comparison = "GreaterThanThreshold", threshold = 0
+      statistic = "Maximum", period = 60, periods = 1, missing = "ignore"
+      situation = "A table's rows may have changed without being logged, so consumers' copies may differ"
+    }
   }
 
   alarms = merge(

@@ -47,12 +47,12 @@ run "defaults" {
     error_message = "The database's port follows its scheme, and endpoints are not created unasked."
   }
   assert {
-    condition     = keys(aws_cloudwatch_metric_alarm.this) == ["dead-letters-jobs", "failed-snapshot", "lag", "no-leader", "redis-memory", "retained-log"]
+    condition     = keys(aws_cloudwatch_metric_alarm.this) == ["dead-letters-jobs", "failed-snapshot", "lag", "no-leader", "redis-memory", "retained-log", "stale-table"]
     error_message = "An alarm is missing."
   }
   assert {
     condition = alltrue([
-      for key in ["failed-snapshot", "lag", "no-leader", "retained-log"] :
+      for key in ["failed-snapshot", "lag", "no-leader", "retained-log", "stale-table"] :
       aws_cloudwatch_log_metric_filter.this[aws_cloudwatch_metric_alarm.this[key].metric_name].metric_transformation[0].namespace == aws_cloudwatch_metric_alarm.this[key].namespace
     ])
     error_message = "Each of the streamer's alarms must watch a metric that a filter writes."
@@ -60,6 +60,10 @@ run "defaults" {
   assert {
     condition     = aws_cloudwatch_metric_alarm.this["no-leader"].treat_missing_data == "breaching" && aws_cloudwatch_metric_alarm.this["retained-log"].threshold == 10737418240
     error_message = "Silence means that there is no leader, and the retained log is measured in bytes."
+  }
+  assert {
+    condition     = aws_cloudwatch_metric_alarm.this["stale-table"].metric_name == "StaleTables" && aws_cloudwatch_metric_alarm.this["stale-table"].threshold == 0
+    error_message = "One stale table must be enough for an alarm."
   }
   assert {
     condition = alltrue([

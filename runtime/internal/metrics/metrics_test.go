@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/sluice/sluice/internal/monitor"
@@ -46,6 +47,20 @@ func TestCloudWatchGetsTheLogThatIsStillNeeded(t *testing.T) {
 		var line struct{ RetainedLogBytes int64 }
 		if err := json.Unmarshal(r.embedded(monitor.Gauges{}), &line); err != nil || line.RetainedLogBytes != 70 {
 			t.Errorf("%s: got %d and %v, want 70", source, line.RetainedLogBytes, err)
+		}
+	}
+}
+
+func TestStaleTablesReachPrometheusAndCloudWatch(t *testing.T) {
+	m := &monitor.Monitor{}
+	m.Update(func(g *monitor.Gauges) { g.StaleTables = 2 })
+	r := New("shop", m, func() map[string]*sink.Target { return nil }, nil)
+	answer := httptest.NewRecorder()
+	r.routes().ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil))
+	got := answer.Body.String() + string(r.embedded(m.Gauges()))
+	for _, want := range []string{`sluice_tables_stale{pipeline="shop"} 2`, `"StaleTables":2`, `{"Name":"StaleTables","Unit":"Count"}`} {
+		if !strings.Contains(got, want) {
+			t.Errorf("no %s in:\n%s", want, got)
 		}
 	}
 }

@@ -31,6 +31,7 @@ func (r *Reporter) Collect(out chan<- prometheus.Metric) {
 	counter("sluice_snapshot_failed_attempts_total", "Attempts at a split that failed.", m.FailedAttempts.Load())
 	gauge("sluice_snapshots_active", "Snapshots that are waiting or running.", float64(gauges.ActiveSnapshots))
 	gauge("sluice_snapshots_failed", "Snapshots that failed and were not made up for.", float64(gauges.FailedSnapshots))
+	gauge("sluice_tables_stale", "Tables whose rows may have changed without being logged.", float64(gauges.StaleTables))
 	if gauges.Checkpoint != nil {
 		gauge("sluice_lag_seconds", "Age of the checkpoint, in the database's time.", lagSeconds(gauges))
 	}

@@ -78,6 +78,7 @@ func (r *Reporter) embedded(gauges monitor.Gauges) []byte {
 	add("Leader", "Count", 1)
 	add("LagSeconds", "Seconds", lagSeconds(gauges))
 	add("FailedSnapshots", "Count", gauges.FailedSnapshots)
+	add("StaleTables", "Count", gauges.StaleTables)
 	if backlog := r.backlog.Load(); backlog != nil {
 		// MySQL keeps no log for a reader, so there the alarm watches what is still to be read.
 		add("RetainedLogBytes", "Bytes", max(backlog.Retained, backlog.Behind))
