@@ -3,8 +3,9 @@
 //
 // A store gives no meaning to what it holds. Every write is safe to repeat,
 // and a write that has returned is durable unless its comment says otherwise.
-// A store keeps a format version, and refuses a newer one by name. An error
-// that needs a person is a *gateway.Problem; callers retry all others.
+// A store keeps a format version, and refuses a newer one by name. Only Save
+// raises it, since until then an older release may be leading. An error that
+// needs a person is a *gateway.Problem; callers retry all others.
 package state
 
 import (
@@ -15,8 +16,13 @@ import (
 	"github.com/sluice/sluice/gateway"
 )
 
-// FormatVersion is the version of the stored state: its layout and its records.
-const FormatVersion = 1
+// The versions of the stored state: its layout and its records. A store opens all from the first on.
+const (
+	// FirstFormat is what a state has until its first Save.
+	FirstFormat = 1
+	// FormatVersion is what a Save raises it to. Version 2 adds kinds of records to the same layout.
+	FormatVersion = 2
+)
 
 // Errors that callers act on.
 var (
@@ -57,6 +63,8 @@ type View struct {
 	Requests []Request
 	// Leader is the Holder of the live lease, or "".
 	Leader string
+	// Format is the version of the records. It means nothing if there are none.
+	Format int
 }
 
 // Request is a message for the leader. Requests are listed in the order of their ids.
@@ -92,7 +100,8 @@ type Lease interface {
 	Tenure
 	// Save applies the update atomically, at a cost that follows the update's
 	// size and not the state's. When it returns, the update and every chunk
-	// written before it are durable. Calls must not overlap.
+	// written before it are durable. Calls must not overlap. The same write
+	// raises an older format to FormatVersion, which may cost the state's size.
 	Save(ctx context.Context, update Update) error
 	// Requests lists the waiting requests.
 	Requests(ctx context.Context) ([]Request, error)

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/internal/state/statetest"
 	"github.com/sluice/sluice/test/testbed"
 )
 
@@ -56,6 +57,7 @@ func TestStateOfFormatVersion1Opens(t *testing.T) {
 	for _, config := range []gateway.State{{Type: "local", Dir: dir}, {Type: "redis", URL: server.URL}} {
 		store, err := openStore(&gateway.Pipeline{Name: "shop", State: config}, slog.Default())
 		must(err)
+		t.Cleanup(func() { must(store.Close()) })
 		lease, err := store.Lead(t.Context(), state.Bid{Holder: "test", TTL: time.Minute})
 		must(err)
 		book, view, err := ledger.Read(t.Context(), store)
@@ -96,6 +98,6 @@ func TestStateOfFormatVersion1Opens(t *testing.T) {
 			t.Errorf("%s state: %s", config.Type, diff)
 		}
 		must(lease.Release(t.Context()))
-		must(store.Close())
+		statetest.WantUpgradeBySave(t, store)
 	}
 }

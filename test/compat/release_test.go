@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/test/rig"
 	"github.com/sluice/sluice/test/testbed"
 )
 
@@ -59,6 +60,25 @@ func releasedSource(t *testing.T) string {
 		t.Fatal(err)
 	}
 	return dir
+}
+
+// buildRelease returns the path of the released program.
+func buildRelease(t *testing.T) string {
+	t.Helper()
+	program := filepath.Join(t.TempDir(), "sluice")
+	if err := runIn(t, releasedSource(t), "go", "build", "-race=false", "-buildvcs=false", "-o", program, "./cmd/sluice"); err != nil {
+		t.Fatalf("build the release: %v", err)
+	}
+	return program
+}
+
+// starterOf returns what starts another program's commands on the pipeline.
+func starterOf(t *testing.T, program string, p *rig.Pipeline) func(command string, args ...string) *testbed.Process {
+	return func(command string, args ...string) *testbed.Process {
+		cmd := p.Command(command, args...)
+		cmd.Path = program
+		return testbed.StartProcess(t, cmd)
+	}
 }
 
 // facts describes a surface in lines such as "sluice_leader is a gauge".

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"path/filepath"
 	"reflect"
 	"strings"
 	"sync/atomic"
@@ -19,10 +18,7 @@ import (
 
 func TestUpgradeInMidSnapshot(t *testing.T) {
 	t.Parallel()
-	old := filepath.Join(t.TempDir(), "sluice")
-	if err := runIn(t, releasedSource(t), "go", "build", "-race=false", "-buildvcs=false", "-o", old, "./cmd/sluice"); err != nil {
-		t.Fatalf("build the release: %v", err)
-	}
+	old := buildRelease(t)
 	for _, kind := range testbed.Scale([]testbed.Kind{testbed.Postgres, testbed.MySQL}, testbed.Kinds) {
 		for _, semantics := range []string{"at_least_once", "exactly_once"} {
 			for _, store := range []string{"redis", "folder"} {
@@ -51,11 +47,7 @@ func upgrade(t *testing.T, old string, kind testbed.Kind, semantics, store strin
 		config.RedisURL = testbed.StartRedis(t).URL
 	}
 	p := rig.New(t, db, config)
-	startOld := func(command string, args ...string) *testbed.Process {
-		cmd := p.Command(command, args...)
-		cmd.Path = old
-		return testbed.StartProcess(t, cmd)
-	}
+	startOld := starterOf(t, old, p)
 	oldStatus := func() (status rig.Status) {
 		process := startOld("status", "--json")
 		if process.Wait(t) != 0 || json.Unmarshal([]byte(process.Stdout()), &status) != nil {

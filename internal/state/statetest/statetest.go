@@ -35,6 +35,7 @@ func Run(t *testing.T, subject Subject) {
 		"reading creates nothing":           readingCreatesNothing,
 		"records outlast their leader":      recordsOutlastTheirLeader,
 		"requests wait until handled":       requestsWaitUntilHandled,
+		"only a save raises the format":     onlySaveRaisesTheFormat,
 		"pipelines are apart":               pipelinesAreApart,
 		"blobs":                             blobs,
 		"erase leaves nothing":              eraseLeavesNothing,

@@ -41,16 +41,28 @@ var children = map[string]func(context.Context, state.Lease) error{
 			fmt.Println("saved", n)
 		}
 	},
-	// A limit on file size fails a write midway, as a full disk does.
-	"fill": func(ctx context.Context, lease state.Lease) error {
-		if err := syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 64 << 10, Max: 64 << 10}); err != nil {
+	"fill at once": func(ctx context.Context, lease state.Lease) error {
+		if err := limitFileSize(); err != nil {
 			return err
 		}
-		large := strings.Repeat("x", 100<<10)
+		return lease.Save(ctx, put("large", large))
+	},
+	"fill": func(ctx context.Context, lease state.Lease) error {
+		if err := limitFileSize(); err != nil {
+			return err
+		}
+		_ = lease.Save(ctx, put("large", large)) // the one that would raise the format
 		fmt.Printf("%v; %v; %v; %v\n", lease.Save(ctx, put("a", "1")), errors.Is(lease.Save(ctx, put("large", large)), syscall.EFBIG),
 			errors.Is(lease.PutChunk(ctx, "blob", 0, []byte(large)), syscall.EFBIG), lease.Save(ctx, put("b", "2")))
 		return nil
 	},
+}
+
+var large = strings.Repeat("x", 100<<10)
+
+// limitFileSize makes a large write fail midway, as a full disk does.
+func limitFileSize() error {
+	return syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 64 << 10, Max: 64 << 10})
 }
 
 func TestMain(m *testing.M) {
@@ -142,6 +154,18 @@ func TestFailedWriteLeavesTheStateWhole(t *testing.T) {
 	statetest.WantRecords(t, store, map[string]string{"a": "1", "b": "2"})
 	_, err := statetest.Lead(t, store, bid).Chunk(t.Context(), "blob", 0)
 	statetest.WantError(t, err, state.ErrNoChunk)
+}
+
+func TestFailedFirstSaveLeavesTheOlderFormat(t *testing.T) {
+	t.Parallel()
+	store := open(t)
+	old, path := sealedFile(state.FirstFormat, encodeUpdate(put("a", "1"))), store.folder.path(journalFile)
+	must(t, errors.Join(makeDir(string(store.folder)), os.WriteFile(path, old, 0o600)))
+	child := startChild(t, store, "fill at once")
+	child.Wait(t)
+	if data, err := os.ReadFile(path); !strings.Contains(child.Stdout(), syscall.EFBIG.Error()) || !bytes.Equal(data, old) {
+		t.Fatalf("after %q the journal is %.100q, %v", child.Stdout(), data, err)
+	}
 }
 
 // saved returns a released store's journal, which holds a=1 and b=2.
@@ -281,16 +305,16 @@ func TestSavesWriteLittleAndFilesStaySmallAndPrivate(t *testing.T) {
 func FuzzParseJournal(f *testing.F) {
 	f.Add(saved(f, open(f)))
 	f.Add(encodeUpdate(state.Update{Put: map[string][]byte{"a": {1}}, Delete: []string{"b"}, Handled: []string{"c"}}))
-	f.Add([]byte(magic + "2\n"))
+	f.Add([]byte(firstLine(state.FormatVersion + 1)))
 	f.Add([]byte("p\xff\xff\xff\xff\xff\xff\xff\xff\xff\x01"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		// The second form gets past the checksums.
-		for _, file := range [][]byte{data, sealedFile(data)} {
+		for _, file := range [][]byte{data, sealedFile(state.FirstFormat, data)} {
 			c, err := parseJournal(file)
 			if err != nil {
 				continue
 			}
-			again, err := parseJournal(sealedFile(encodeUpdate(state.Update{Put: c.records})))
+			again, err := parseJournal(sealedFile(c.format, encodeUpdate(state.Update{Put: c.records})))
 			if err != nil || c.end > len(file) || again.live != c.live || !maps.EqualFunc(again.records, c.records, bytes.Equal) {
 				t.Fatalf("%q became %q, %v", c.records, again.records, err)
 			}

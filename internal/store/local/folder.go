@@ -83,7 +83,7 @@ func (f folder) checkVersion() error {
 	if err != nil {
 		return err
 	}
-	if err := checkFirstLine(start); err != nil {
+	if _, err := parseFormat(start); err != nil {
 		return f.unreadable(file.Name(), err)
 	}
 	return nil
@@ -95,11 +95,11 @@ func (f folder) readSealed(path string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	payloads, _, err := parseFile(data)
+	file, err := parseFile(data)
 	if err != nil {
 		return nil, f.unreadable(path, err)
 	}
-	return payloads[0], nil
+	return file.payloads[0], nil
 }
 
 func unlessMissing(err error) error {

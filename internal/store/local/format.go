@@ -13,22 +13,24 @@ import (
 
 // The journal, a request and a chunk are all laid out as
 //
-//	"sluice state format 1\n"  seal  frame...
+//	"sluice state format N\n"  seal  frame...
 //	seal:  length (8 bytes), CRC-32C of it (4)
 //	frame: size (4 bytes), CRC-32C of size and payload (4), payload
 //
 // The seal says how much of the file is known to have reached the disk. A fault within that length
 // is damage. One beyond it is a write that a crash tore, and that nobody was told had succeeded.
+//
+// The journal's N is the state's format. Requests and chunks have not changed since the first, and
+// keep its number, so that a leader of an older release can read this one's requests.
 const (
 	magic         = "sluice state format "
 	sealSize      = 12
 	frameOverhead = 8
 )
 
-var (
-	firstLine  = magic + strconv.Itoa(state.FormatVersion) + "\n"
-	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-)
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func firstLine(format int) string { return magic + strconv.Itoa(format) + "\n" }
 
 // newerFormat is the error for a file of that version.
 type newerFormat int
@@ -53,37 +55,47 @@ func appendFrame(dst, payload []byte) []byte {
 }
 
 // sealedFile returns a whole file with one frame.
-func sealedFile(payload []byte) []byte {
-	length := len(firstLine) + sealSize + frameOverhead + len(payload)
-	return appendFrame(appendSeal(append(make([]byte, 0, length), firstLine...), length), payload)
+func sealedFile(format int, payload []byte) []byte {
+	line := firstLine(format)
+	length := len(line) + sealSize + frameOverhead + len(payload)
+	return appendFrame(appendSeal(append(make([]byte, 0, length), line...), length), payload)
 }
 
-func checkFirstLine(data []byte) error {
-	if bytes.HasPrefix(data, []byte(firstLine)) {
-		return nil
+// parseFormat reads the first line.
+func parseFormat(data []byte) (int, error) {
+	rest, ours := bytes.CutPrefix(data, []byte(magic))
+	digits, _, _ := bytes.Cut(rest, []byte("\n"))
+	format, err := strconv.Atoi(string(digits))
+	switch {
+	case !ours || err != nil:
+	case format > state.FormatVersion:
+		return 0, newerFormat(format)
+	case format >= state.FirstFormat && bytes.HasPrefix(data, []byte(firstLine(format))):
+		return format, nil
 	}
-	if rest, ok := bytes.CutPrefix(data, []byte(magic)); ok {
-		digits, _, _ := bytes.Cut(rest, []byte("\n"))
-		if version, err := strconv.Atoi(string(digits)); err == nil && version > state.FormatVersion {
-			return newerFormat(version)
-		}
-	}
-	return errors.New("it does not start as a state file does")
+	return 0, errors.New("it does not start as a state file does")
 }
 
-// parseFile returns at least one payload, each pointing into data, and where the last one ends.
-func parseFile(data []byte) (payloads [][]byte, end int, err error) {
-	if err := checkFirstLine(data); err != nil {
-		return nil, 0, err
+// parsedFile has at least one payload, each pointing into the file's data, and where the last one ends.
+type parsedFile struct {
+	format, end int
+	payloads    [][]byte
+}
+
+func parseFile(data []byte) (parsedFile, error) {
+	format, err := parseFormat(data)
+	if err != nil {
+		return parsedFile{}, err
 	}
-	end = len(firstLine) + sealSize
+	end := len(firstLine(format)) + sealSize
 	if len(data) < end {
-		return nil, 0, errors.New("its header is cut short")
+		return parsedFile{}, errors.New("its header is cut short")
 	}
-	seal := data[len(firstLine):end]
+	seal := data[end-sealSize : end]
 	if crc32.Checksum(seal[:8], castagnoli) != binary.BigEndian.Uint32(seal[8:]) {
-		return nil, 0, errors.New("its header fails its checksum")
+		return parsedFile{}, errors.New("its header fails its checksum")
 	}
+	var payloads [][]byte
 	for len(data)-end >= frameOverhead {
 		head, rest := data[end:end+frameOverhead], data[end+frameOverhead:]
 		size := binary.BigEndian.Uint32(head)
@@ -94,9 +106,9 @@ func parseFile(data []byte) (payloads [][]byte, end int, err error) {
 		end += frameOverhead + int(size)
 	}
 	if sealed := binary.BigEndian.Uint64(seal); uint64(end) < sealed || len(payloads) == 0 {
-		return nil, 0, fmt.Errorf("only %d of its %d bytes are intact", end, sealed)
+		return parsedFile{}, fmt.Errorf("only %d of its %d bytes are intact", end, sealed)
 	}
-	return payloads, end, nil
+	return parsedFile{format: format, end: end, payloads: payloads}, nil
 }
 
 func appendField[T string | []byte](dst []byte, field T) []byte {

@@ -21,10 +21,11 @@ type contents struct {
 	handled map[string]bool
 	// live is about the size of the records, and end is where the last whole update ends. It is 0 without a journal.
 	live, end int
+	format    int
 }
 
 func newContents() contents {
-	return contents{records: map[string][]byte{}, handled: map[string]bool{}}
+	return contents{records: map[string][]byte{}, handled: map[string]bool{}, format: state.FirstFormat}
 }
 
 func (c *contents) apply(update state.Update) {
@@ -49,13 +50,13 @@ func (c *contents) apply(update state.Update) {
 }
 
 func parseJournal(data []byte) (contents, error) {
-	payloads, end, err := parseFile(data)
+	file, err := parseFile(data)
 	if err != nil {
 		return contents{}, err
 	}
 	c := newContents()
-	c.end = end
-	for _, payload := range payloads {
+	c.end, c.format = file.end, file.format
+	for _, payload := range file.payloads {
 		update, err := decodeUpdate(payload)
 		if err != nil {
 			return contents{}, err
@@ -115,6 +116,9 @@ func (f folder) openJournal() (*journal, error) {
 }
 
 func (j *journal) append(update state.Update) error {
+	if j.format < state.FormatVersion {
+		return j.upgrade(update)
+	}
 	if j.file == nil {
 		if err := j.rewrite(); err != nil {
 			return err
@@ -137,15 +141,29 @@ func (j *journal) append(update state.Update) error {
 	return nil
 }
 
+// upgrade stores the update and the new format with one rename, so that a crash leaves both or neither.
+func (j *journal) upgrade(update state.Update) error {
+	old := j.contents
+	j.records, j.handled, j.format = maps.Clone(old.records), maps.Clone(old.handled), state.FormatVersion
+	j.apply(update)
+	err := j.rewrite()
+	if err != nil {
+		j.contents = old
+	}
+	return err
+}
+
 // seal needs neither a sync nor to succeed: an older seal is still true, and whole frames beyond it count.
-func (j *journal) seal() { _, _ = j.file.WriteAt(appendSeal(nil, j.end), int64(len(firstLine))) }
+func (j *journal) seal() {
+	_, _ = j.file.WriteAt(appendSeal(nil, j.end), int64(len(firstLine(j.format))))
+}
 
 // bloated becomes true so seldom that rewrites cost no more than the appends between them.
 func (j *journal) bloated() bool { return j.end > 2*j.live+compactionSlack }
 
 // rewrite replaces the file with one that holds the contents as a single update.
 func (j *journal) rewrite() error {
-	data := sealedFile(encodeUpdate(state.Update{Put: j.records, Handled: slices.Collect(maps.Keys(j.handled))}))
+	data := sealedFile(j.format, encodeUpdate(state.Update{Put: j.records, Handled: slices.Collect(maps.Keys(j.handled))}))
 	err := replaceFile(j.path, data)
 	if err != nil && j.file != nil {
 		if untouched, _ := isAt(j.file, j.path); untouched {

@@ -203,7 +203,7 @@ func (l *lease) PutChunk(ctx context.Context, blob string, index int, data []byt
 		if err := makeDir(dir); err != nil {
 			return err
 		}
-		return replaceFile(filepath.Join(dir, strconv.Itoa(index)), sealedFile(data))
+		return replaceFile(filepath.Join(dir, strconv.Itoa(index)), sealedFile(state.FirstFormat, data))
 	})
 }
 

@@ -29,7 +29,7 @@ func (f folder) addRequest(request state.Request) error {
 	}
 	name := fmt.Sprintf("%020d-%s%s", time.Now().UnixNano(), rand.Text(), requestSuffix)
 	payload := encodeUpdate(state.Update{Put: map[string][]byte{request.ID: request.Body}})
-	return replaceFile(f.path(requestsDir, name), sealedFile(payload))
+	return replaceFile(f.path(requestsDir, name), sealedFile(state.FirstFormat, payload))
 }
 
 // list returns the sorted names with this suffix in a sub-folder, which need not exist.

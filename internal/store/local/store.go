@@ -91,7 +91,8 @@ func (s *Store) tryRead() (view state.View, steady bool, err error) {
 		return view, false, err
 	}
 	after, err := s.folder.list(requestsDir, requestSuffix)
-	return state.View{Records: c.records, Requests: waiting(files, c.handled), Leader: leader.Holder}, slices.Equal(before, after), err
+	view = state.View{Records: c.records, Requests: waiting(files, c.handled), Leader: leader.Holder, Format: c.format}
+	return view, slices.Equal(before, after), err
 }
 
 // Request implements state.Store.

@@ -13,13 +13,14 @@ var keyNames = []string{"meta", "records", "requests", "receipts", "attempts", "
 
 // Every script may run twice, and a copy that was given up on may arrive late. A second run of a
 // write that must be durable writes again, because WAIT covers only its own connection's writes.
-// Times are milliseconds on the server's clock.
+// Times are milliseconds on the server's clock. ARGV[1] is the newest format that the caller reads.
 const prelude = `
 local meta, records, requests, receipts, attempts, blobs, blob = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5], KEYS[6], KEYS[7]
 local m = {}
 local fields = redis.call('HGETALL', meta)
 for i = 1, #fields, 2 do m[fields[i]] = fields[i + 1] end
-if m.format and m.format ~= ARGV[1] then return {'format', m.format} end
+local format = tonumber(string.match(m.format or '1', '^[1-9]%d*$') or '')
+if not format or format > tonumber(ARGV[1]) then return {'format', m.format} end
 
 local clock = redis.call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
@@ -78,7 +79,7 @@ func script(body string) *redis.Script { return redis.NewScript(prelude + body) 
 func leaderScript(body string) *redis.Script { return script(fence + body) }
 
 var readScript = script(`
-return {'ok', redis.call('HGETALL', records), redis.call('HGETALL', requests), live and m.holder or ''}`)
+return {'ok', redis.call('HGETALL', records), redis.call('HGETALL', requests), live and m.holder or '', format}`)
 
 // probeScript writes, yet changes nothing.
 var probeScript = script(`
@@ -89,7 +90,7 @@ return {'ok'}`)
 var requestScript = script(`
 local receipt, id, body = ARGV[2], ARGV[3], ARGV[4]
 evenIfFull()
-redis.call('HSET', meta, 'format', ARGV[1])
+redis.call('HSET', meta, 'format', format)
 redis.call('ZREMRANGEBYSCORE', receipts, 0, now - 600000)
 local new = redis.call('ZADD', receipts, now, receipt)
 if new == 1 then redis.call('HSET', requests, id, body) end
@@ -108,7 +109,7 @@ if m.lease ~= lease then
     redis.call('HSET', meta, 'deposed', m.lease, 'clear_on_release', clear)
     clear = number('expires')
   end
-  redis.call('HSET', meta, 'format', ARGV[1], 'lease', lease, 'holder', holder, 'ttl', ttl, 'clear', clear,
+  redis.call('HSET', meta, 'format', format, 'lease', lease, 'holder', holder, 'ttl', ttl, 'clear', clear,
     'revision', 0, 'saved', 0, 'retracted', 0, 'filled', redis.call('EXISTS', records))
 end
 evenIfFull()
@@ -134,7 +135,8 @@ elseif m.deposed == ARGV[2] then
 end
 return {'ok'}`)
 
-// Saves are numbered, so that a late copy cannot undo a newer one.
+// Saves are numbered, so that a late copy cannot undo a newer one. The format is raised before any
+// record is written, because Redis does not undo a script that fails.
 var saveScript = leaderScript(`
 local serial, update, at = tonumber(ARGV[4]), ARGV[5], 1
 local function take()
@@ -145,6 +147,7 @@ local function take()
 end
 local revision = revise()
 if serial > number('saved') then
+  redis.call('HSET', meta, 'format', ARGV[1])
   while at <= #update do
     local op = string.sub(update, at, at)
     at = at + 1

@@ -73,7 +73,7 @@ func (s *Store) Read(ctx context.Context) (state.View, error) {
 	if err != nil {
 		return state.View{}, err
 	}
-	return state.View{Records: r.hash(0), Requests: inOrder(r.hash(1)), Leader: r.text(2)}, nil
+	return state.View{Records: r.hash(0), Requests: inOrder(r.hash(1)), Leader: r.text(2), Format: int(r.number(3))}, nil
 }
 
 func inOrder(bodies map[string][]byte) (requests []state.Request) {
