@@ -115,7 +115,7 @@ type snapshotResponse struct {
 }
 
 func (f *function) snapshot(ctx context.Context, s *snapshot) (any, error) {
-	id, err := f.pipeline.Snapshot(ctx, pipeline.SnapshotRequest{Tables: s.Tables, Sink: s.Sink, Where: s.Where, Cancel: s.Cancel})
+	id, err := f.pipeline.Snapshot(ctx, pipeline.SnapshotRequest{Tables: s.Tables, Sink: s.Sink, Where: s.Where, Cancel: s.Cancel, Dismiss: s.Dismiss})
 	response := snapshotResponse{ID: id}
 	if err != nil || !s.Wait {
 		return response, err

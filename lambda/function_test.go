@@ -142,6 +142,11 @@ func TestCommands(t *testing.T) {
 	expect(t, f, `{"check":{}}`, "error: the check failed:\nsource")
 	expect(t, f, `{"snapshot":{"tables":["public.t"]}}`, `{"id":"`)
 	expect(t, f, `{"status":{}}`, `"pending_requests":1`)
+	expect(t, f, `{"status":{}}`, `"stale":[]`)
+	expect(t, f, `{"snapshot":{"dismiss":true}}`, "error: a dismissal names no table")
+	expect(t, f, `{"snapshot":{"tables":["public.t"],"dismiss":true,"where":"true"}}`, "error: a dismissal takes no condition")
+	expect(t, f, `{"snapshot":{"tables":["public.t"],"dismiss":true,"cancel":true}}`, "error: a request cannot both")
+	expect(t, f, `{"snapshot":{"tables":["public.t"],"dismiss":true}}`, `{"id":"`)
 	expect(t, &function{}, `{"status":{}}`, "SLUICE_PIPELINE is not set")
 }
 

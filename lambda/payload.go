@@ -32,11 +32,12 @@ type payload struct {
 }
 
 type snapshot struct {
-	Tables []string `json:"tables"`
-	Sink   string   `json:"sink"`
-	Where  string   `json:"where"`
-	Wait   bool     `json:"wait"`
-	Cancel bool     `json:"cancel"`
+	Tables  []string `json:"tables"`
+	Sink    string   `json:"sink"`
+	Where   string   `json:"where"`
+	Wait    bool     `json:"wait"`
+	Cancel  bool     `json:"cancel"`
+	Dismiss bool     `json:"dismiss"`
 }
 
 type status struct {
@@ -123,7 +124,7 @@ func explain(err error) error {
 		return fmt.Errorf("the payload's %s takes %s", wrong.Field, want)
 	}
 	if field, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
-		return fmt.Errorf("the payload has an unknown field %.80s; %s; snapshot takes tables, sink, where, wait and cancel; reset and teardown take pipeline, force and yes",
+		return fmt.Errorf("the payload has an unknown field %.80s; %s; snapshot takes tables, sink, where, wait, cancel and dismiss; reset and teardown take pipeline, force and yes",
 			field, payloadHelp)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -82,32 +82,35 @@ func withoutDatabase(t *testing.T) {
 func TestBadUsage(t *testing.T) {
 	inEmptyFolder(t)
 	for line, want := range map[string]string{
-		"stauts":                               "Did you mean this?",
-		"run --unitl x":                        "See: sluice run --help",
-		"run a b":                              "run takes at most one file",
-		"run --listen :99999":                  "HOST:PORT",
-		"completion":                           "bash, zsh",
-		"help stauts":                          "Did you mean this?",
-		"init s3://config/shop.hcl":            "on this machine",
-		"init password=hunter2":                "as a URL",
-		"run postgres://db/d?password=hunter2": "Cannot read the pipeline file",
-		"postgres://db/d?password=hunter2":     "unknown command",
-		"run --until never":                    "caught-up",
-		"run --listen 8080":                    "HOST:PORT",
-		"run":                                  "sluice init",
-		"run postgres://me:hunter2@db/d":       "Cannot read the pipeline file",
-		"postgres://me:hunter2@db/d":           "unknown command",
-		"status --log-level loud":              "debug, info",
-		"status --log-format xml":              "text or json",
-		"snapshot --table orders":              "schema.table",
-		"snapshot --where=":                    "--where is empty",
-		"snapshot --cancel --where=true":       "takes no --where",
-		"probe localhost":                      "http://",
-		"completion csh":                       "invalid argument",
-		"fmt absent.hcl":                       "no such file",
-		"init oracle://me:hunter2@db":          "postgres://USER:PASSWORD@HOST",
-		"init mysql://a/d --url mysql://b/d":   "once",
-		"validate absent.hcl also-absent.hcl":  "also-absent.hcl",
+		"stauts":                                      "Did you mean this?",
+		"run --unitl x":                               "See: sluice run --help",
+		"run a b":                                     "run takes at most one file",
+		"run --listen :99999":                         "HOST:PORT",
+		"completion":                                  "bash, zsh",
+		"help stauts":                                 "Did you mean this?",
+		"init s3://config/shop.hcl":                   "on this machine",
+		"init password=hunter2":                       "as a URL",
+		"run postgres://db/d?password=hunter2":        "Cannot read the pipeline file",
+		"postgres://db/d?password=hunter2":            "unknown command",
+		"run --until never":                           "caught-up",
+		"run --listen 8080":                           "HOST:PORT",
+		"run":                                         "sluice init",
+		"run postgres://me:hunter2@db/d":              "Cannot read the pipeline file",
+		"postgres://me:hunter2@db/d":                  "unknown command",
+		"status --log-level loud":                     "debug, info",
+		"status --log-format xml":                     "text or json",
+		"snapshot --table orders":                     "schema.table",
+		"snapshot --where=":                           "--where is empty",
+		"snapshot --cancel --where=true":              "takes no --where",
+		"snapshot --dismiss":                          "needs a --table",
+		"snapshot --dismiss --table a.b --where=true": "takes no --where",
+		"snapshot --dismiss --table a.b --cancel":     "do not go together",
+		"probe localhost":                             "http://",
+		"completion csh":                              "invalid argument",
+		"fmt absent.hcl":                              "no such file",
+		"init oracle://me:hunter2@db":                 "postgres://USER:PASSWORD@HOST",
+		"init mysql://a/d --url mysql://b/d":          "once",
+		"validate absent.hcl also-absent.hcl":         "also-absent.hcl",
 	} {
 		if s := expect(t, exitUsage, want, strings.Fields(line)...); s.out.Len() > 0 {
 			t.Errorf("sluice %s wrote to stdout: %s", line, &s.out)
@@ -293,7 +296,7 @@ func TestHelpAndReferenceAreComplete(t *testing.T) {
 			}
 		})
 	}
-	for _, kind := range []reflect.Type{reflect.TypeFor[pipeline.Status](), reflect.TypeFor[pipeline.SnapshotStatus]()} {
+	for _, kind := range []reflect.Type{reflect.TypeFor[pipeline.Status](), reflect.TypeFor[pipeline.SnapshotStatus](), reflect.TypeFor[pipeline.StaleTable]()} {
 		for field := range kind.Fields() {
 			if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !strings.Contains(sectionOf("sluice status"), "`"+name+"`") {
 				t.Errorf("the reference lacks the status field %s", name)

@@ -88,7 +88,19 @@ func shellWord(text string) string {
 	if shellSafe.MatchString(text) {
 		return text
 	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	if !strings.ContainsFunc(text, unicode.IsControl) {
+		return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	}
+	// Printed as it is, a control character would act on the terminal, and not be pasted.
+	word := []byte("$'")
+	for _, b := range []byte(text) {
+		if shellSafe.Match([]byte{b}) {
+			word = append(word, b)
+		} else {
+			word = fmt.Appendf(word, `\%03o`, b)
+		}
+	}
+	return string(word) + "'"
 }
 
 // hideLogins is for messages that echo an argument, which may be a URL given in the wrong place.

@@ -22,7 +22,8 @@ func (a *app) snapshotCommand() *cobra.Command {
 		Long:  "Ask for a snapshot. The request waits in the state if no streamer runs.",
 		Example: `  sluice snapshot shop.hcl --wait
   sluice snapshot shop.hcl --table public.orders --sink lake --where "id between 100 and 200"
-  sluice snapshot shop.hcl --table public.orders --cancel`,
+  sluice snapshot shop.hcl --table public.orders --cancel
+  sluice snapshot shop.hcl --table public.orders --dismiss`,
 		Args:              oneFile,
 		ValidArgsFunction: completeFile,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -37,8 +38,17 @@ func (a *app) snapshotCommand() *cobra.Command {
 					return usagef("--table: %w", err)
 				}
 			}
-			if request.Cancel && request.Where != "" {
+			switch {
+			case request.Cancel && request.Where != "":
 				return usagef("--cancel takes no --where: it ends the snapshots of whole tables")
+			case request.Dismiss && request.Where != "":
+				return usagef("--dismiss takes no --where: it ends the staleness of whole tables")
+			case request.Dismiss && request.Cancel:
+				return usagef("--dismiss and --cancel do not go together: run one after the other")
+			case request.Dismiss && len(request.Tables) == 0:
+				return usagef("--dismiss needs a --table: name the stale ones, or '*.*' for all")
+			case request.Dismiss:
+				return a.withPipeline(cmd.Context(), args, func(t target) error { return a.dismiss(cmd.Context(), t, request, wait) })
 			}
 			return a.withPipeline(cmd.Context(), args, func(t target) error { return a.snapshot(cmd.Context(), t, request, wait) })
 		},
@@ -48,6 +58,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 	cmd.Flags().StringVar(&request.Where, "where", "", "only rows that meet this `SQL` condition")
 	cmd.Flags().BoolVar(&wait, "wait", false, "show progress until it ends, and exit with 1 if it failed")
 	cmd.Flags().BoolVar(&request.Cancel, "cancel", false, "end unfinished snapshots instead")
+	cmd.Flags().BoolVar(&request.Dismiss, "dismiss", false, "end the tables' staleness instead, and send nothing")
 	for _, name := range []string{"table", "sink", "where"} {
 		completeFlag(cmd, name)
 	}
@@ -63,22 +74,31 @@ func (a *app) snapshot(ctx context.Context, t target, request pipeline.SnapshotR
 	if request.Cancel {
 		what = "Cancellation"
 	}
-	follow := "sluice status " + shellWord(t.file)
 	if !wait {
-		a.stdout.printf("%s requested (%s). A streamer takes it up as soon as one runs. To follow it: %s\n", what, id, follow)
+		a.requested(t, what, id)
 		return nil
 	}
 	meter := newMeter(a, t.file, time.Now)
 	meter.estimates = request.Where == ""
-	err = t.Wait(ctx, id, meter.update)
+	err = t.await(ctx, id, meter.update)
 	meter.clear()
-	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
-		return fmt.Errorf("stopped waiting, but the request stands; to follow it: %s", follow)
-	}
 	if err == nil && request.Cancel {
 		a.stdout.printf("Cancelled.\n")
 	} else if err == nil {
 		a.stdout.printf("Snapshot done: %s.\n", meter.summary())
+	}
+	return err
+}
+
+func (a *app) requested(t target, what, id string) {
+	a.stdout.printf("%s requested (%s). A streamer takes it up as soon as one runs. To follow it: sluice status %s\n", what, id, shellWord(t.file))
+}
+
+// await is Wait, and says what an interruption leaves.
+func (t target) await(ctx context.Context, id string, report func(pipeline.Progress)) error {
+	err := t.Wait(ctx, id, report)
+	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
+		return fmt.Errorf("stopped waiting, but the request stands; to follow it: sluice status %s", shellWord(t.file))
 	}
 	return err
 }

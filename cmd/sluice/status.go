@@ -17,7 +17,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status [FILE]",
-		Short: "Show the leader, position, lag, retained log and snapshots",
+		Short: "Show the leader, position, lag, retained log, snapshots and stale tables",
 		Example: `  sluice status shop.hcl
   sluice status shop.hcl --json | jq .lag_seconds`,
 		Args:              oneFile,
@@ -33,7 +33,11 @@ func (a *app) statusCommand() *cobra.Command {
 					encoder.SetIndent("", "  ")
 					return encoder.Encode(status)
 				}
-				return showStatus(a.stdout, t.file, status)
+				err = showStatus(a.stdout, t.file, status)
+				for _, stale := range status.Stale {
+					showStale(a.stdout, t.file, t.config.Sinks, stale)
+				}
+				return err
 			})
 		},
 	}

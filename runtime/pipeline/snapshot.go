@@ -19,7 +19,7 @@ const (
 	waitInterval  = 250 * time.Millisecond
 )
 
-// SnapshotRequest asks for a snapshot, or cancels those under way.
+// SnapshotRequest asks for a snapshot, cancels those under way, or dismisses staleness.
 type SnapshotRequest struct {
 	// Tables holds names or patterns. If it is empty, every captured table is meant.
 	Tables []string
@@ -29,7 +29,7 @@ type SnapshotRequest struct {
 	Where string
 	// Cancel ends the unfinished snapshots of Tables for Sink instead.
 	Cancel bool
-	// Dismiss ends the staleness of Tables for Sink instead, and sends nothing.
+	// Dismiss ends the staleness of Tables for Sink instead, and sends nothing. Tables must not be empty.
 	Dismiss bool
 }
 
@@ -41,12 +41,18 @@ func (p *Pipeline) Snapshot(ctx context.Context, request SnapshotRequest) (strin
 	if err != nil {
 		return "", err
 	}
-	book, _, err := ledger.Read(ctx, p.store)
+	book, view, err := ledger.Read(ctx, p.store)
 	if err != nil {
 		return "", err
 	}
 	if book.Head.Phase == ledger.TornDown {
 		return "", book.Head.Admits(p.config)
+	}
+	if request.Dismiss && view.Format == state.FirstFormat && book.Head.Phase != ledger.NotStarted {
+		return "", &gateway.Problem{
+			Err: errors.New("no table is stale: only an older release has led this pipeline, and it would take a dismissal for a snapshot"),
+			Fix: "upgrade the streamer first",
+		}
 	}
 	if request.Cancel {
 		for _, job := range book.Jobs {
@@ -79,6 +85,12 @@ func (p *Pipeline) vet(request ledger.Request) (gateway.Patterns, error) {
 		return refuse("ask for several smaller snapshots", "the condition has %d bytes, and the limit is %d", len(request.Where), maxWhereBytes)
 	case request.Cancel && request.Where != "":
 		return refuse("leave out where", "a cancellation takes no condition")
+	case request.Dismiss && request.Cancel:
+		return refuse("send one request for each", "a request cannot both dismiss and cancel")
+	case request.Dismiss && request.Where != "":
+		return refuse("leave out where", "a dismissal takes no condition")
+	case request.Dismiss && len(request.Tables) == 0:
+		return refuse(`name the stale tables, or "*.*" for all`, "a dismissal names no table")
 	}
 	for _, pattern := range patterns {
 		if table, exact := pattern.Exact(); exact && !p.config.Source.Captures(table) {
@@ -93,7 +105,7 @@ func (p *Pipeline) vet(request ledger.Request) (gateway.Patterns, error) {
 		if names = append(names, sink.Name); sink.Name != request.Sink {
 			continue
 		}
-		if !sink.TakesOp(gateway.OpRead) {
+		if !request.Dismiss && !sink.TakesOp(gateway.OpRead) {
 			return refuse(`add "r" to its ops`, "sink %q takes no snapshot rows", sink.Name)
 		}
 		return patterns, nil
@@ -110,7 +122,8 @@ type Progress struct {
 }
 
 // Wait returns when the request's snapshots have ended, with an error if one
-// failed or was cancelled. It calls report, if not nil, a few times a second and at the end.
+// failed or was cancelled. A cancellation or a dismissal has none, and ends when a streamer has
+// stored its effect, or with an error if that refused it. Wait calls report, if not nil, a few times a second and at the end.
 func (p *Pipeline) Wait(ctx context.Context, id string, report func(Progress)) error {
 	for takenUp := false; ; {
 		var book *ledger.Book
@@ -139,7 +152,7 @@ func (p *Pipeline) Wait(ctx context.Context, id string, report func(Progress)) e
 			}
 		}
 		if ended && len(progress.Snapshots) == 0 && (takenUp || book.Head.Phase != ledger.Streaming) {
-			return errors.New("the pipeline was reset or torn down before the snapshot ended")
+			return errors.New("the pipeline was reset or torn down before the request was carried out")
 		}
 		takenUp = len(progress.Snapshots) > 0
 		if report != nil {

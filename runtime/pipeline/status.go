@@ -29,6 +29,8 @@ type Status struct {
 	// PendingRequests counts snapshot requests that no streamer has taken up yet.
 	PendingRequests int              `json:"pending_requests"`
 	Snapshots       []SnapshotStatus `json:"snapshots"`
+	// Stale has one entry for each table and reason, in that order.
+	Stale []StaleTable `json:"stale"`
 }
 
 // SnapshotStatus is the progress of one table's snapshot.
@@ -59,7 +61,7 @@ func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
 	head := book.Head
 	status := &Status{
 		Pipeline: p.config.Name, Phase: string(head.Phase), Leader: view.Leader,
-		PendingRequests: len(view.Requests), Snapshots: []SnapshotStatus{},
+		PendingRequests: len(view.Requests), Snapshots: []SnapshotStatus{}, Stale: staleTables(book),
 	}
 	for _, job := range book.Jobs {
 		status.Snapshots = append(status.Snapshots, snapshotStatus(job))

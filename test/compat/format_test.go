@@ -39,6 +39,7 @@ func rollOut(t *testing.T, old, redisURL string, stored func(*rig.Pipeline) map[
 	standby.WaitForOutput(t, "another streamer holds the lease")
 	p.Run(0, "check")
 	p.Run(0, "snapshot", "--wait")
+	p.Run(1, "snapshot", "--table", db.Table(w.Table), "--dismiss") // the release would take a snapshot
 	if startOld("status").Wait(t) != 0 || leader.Exited() {
 		t.Fatal("this build's commands stopped the release")
 	}
