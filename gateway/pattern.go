@@ -12,6 +12,8 @@ type Pattern struct {
 	text string
 	// Each part is the literal pieces between its stars.
 	schema, name []string
+	// folds, if not nil, says whether letter case is ignored.
+	folds func() bool
 }
 
 // ParsePattern reads a table name or pattern.
@@ -50,7 +52,16 @@ func (p Pattern) String() string { return p.text }
 
 // Match reports whether the pattern covers the table.
 func (p Pattern) Match(table TableName) bool {
-	return matchPart(p.schema, table.Schema) && matchPart(p.name, table.Name)
+	fold := p.fold()
+	return matchPart(p.schema, table.Schema, fold) && matchPart(p.name, table.Name, fold)
+}
+
+// fold returns the function that spells a name as it is compared.
+func (p Pattern) fold() func(string) string {
+	if p.folds != nil && p.folds() {
+		return strings.ToLower
+	}
+	return func(text string) string { return text }
 }
 
 // Exact returns the table that a pattern without stars names.
@@ -58,20 +69,21 @@ func (p Pattern) Exact() (TableName, bool) {
 	if len(p.schema) != 1 || len(p.name) != 1 {
 		return TableName{}, false
 	}
-	return TableName{Schema: p.schema[0], Name: p.name[0]}, true
+	fold := p.fold()
+	return TableName{Schema: fold(p.schema[0]), Name: fold(p.name[0])}, true
 }
 
-func matchPart(pieces []string, text string) bool {
+func matchPart(pieces []string, text string, fold func(string) string) bool {
 	if len(pieces) < 2 {
-		return len(pieces) == 1 && pieces[0] == text
+		return len(pieces) == 1 && fold(pieces[0]) == fold(text)
 	}
-	text, found := strings.CutPrefix(text, pieces[0])
+	text, found := strings.CutPrefix(fold(text), fold(pieces[0]))
 	for _, piece := range pieces[1 : len(pieces)-1] {
 		if found {
-			_, text, found = strings.Cut(text, piece)
+			_, text, found = strings.Cut(text, fold(piece))
 		}
 	}
-	return found && strings.HasSuffix(text, pieces[len(pieces)-1])
+	return found && strings.HasSuffix(text, fold(pieces[len(pieces)-1]))
 }
 
 // Patterns matches what any of its members matches.
@@ -80,4 +92,14 @@ type Patterns []Pattern
 // Match reports whether any pattern covers the table.
 func (ps Patterns) Match(table TableName) bool {
 	return slices.ContainsFunc(ps, func(p Pattern) bool { return p.Match(table) })
+}
+
+// FoldedWhen returns copies of the patterns that ignore letter case whenever folds returns true,
+// as some MySQL servers do. Exact then returns lower case. A pipeline does this to its own patterns.
+func (ps Patterns) FoldedWhen(folds func() bool) Patterns {
+	ps = slices.Clone(ps)
+	for i := range ps {
+		ps[i].folds = folds
+	}
+	return ps
 }

@@ -40,6 +40,21 @@ func TestPatternMatch(t *testing.T) {
 	}
 }
 
+func TestFoldedPatterns(t *testing.T) {
+	for _, text := range []string{"App.Straße_É", "A*.S*A*É"} {
+		pattern, _ := gateway.ParsePattern(text)
+		declared, folds, name := gateway.Patterns{pattern}, false, gateway.TableName{Schema: "app", Name: "straße_é"}
+		bound := declared.FoldedWhen(func() bool { return folds })
+		if bound.Match(name) {
+			t.Errorf("%s matches before it folds", text)
+		}
+		folds = true
+		if got, exact := bound[0].Exact(); !bound.Match(name) || exact && got != name || declared.Match(name) || bound[0].String() != text {
+			t.Errorf("%s is wrong once it folds", text)
+		}
+	}
+}
+
 func TestPatternMistakes(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "two parts", "orders": "two parts", "*": "two parts", "s.": "two parts", `"".t`: "two parts",

@@ -51,8 +51,8 @@ func (s *Source) Discover(ctx context.Context) (fit []gateway.TableName, finding
 // Describe returns the selected tables that can be captured.
 func (s *Source) Describe(ctx context.Context) (found source.Catalog, err error) {
 	err = s.pool.With(ctx, func(conn *connect.Conn) error {
-		fit, _, err := selection.Load(ctx, conn, &s.config)
-		for _, t := range fit {
+		selected, err := selection.Load(ctx, conn, &s.config)
+		for _, t := range selected.Tables {
 			found.Tables = append(found.Tables, source.Captured{Table: t.Table})
 		}
 		return err
@@ -71,13 +71,12 @@ func (s *Source) Capture(ctx context.Context, _ string) (result source.Catalog, 
 		if err := source.Refusal(settings.Findings()); err != nil {
 			return err
 		}
-		var tables []*catalog.Table
-		tables, result.Findings, err = selection.Load(ctx, conn, &s.config)
-		for _, t := range tables {
+		found, err := s.replication.Look(ctx, conn)
+		result.Findings = found.Findings
+		for _, t := range found.Tables {
 			result.Tables = append(result.Tables,
 				source.Captured{Table: t.Table, Identity: "binlog", EstimatedRows: t.EstimatedRows})
 		}
-		s.replication.NoteCaptured(result.Tables)
 		return err
 	})
 	return result, err

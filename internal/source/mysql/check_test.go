@@ -81,7 +81,7 @@ func testFixes(t *testing.T, server *testbed.Server, ca string) {
 	db.Exec(t, "create table t (id int primary key, v int)")
 	for _, fault := range faults {
 		r := newRig(t, db, func(c *gateway.Source) {
-			c.CA, c.Tables = ca, gateway.Patterns{must(gateway.ParsePattern(db.Table("t")))(t)}
+			c.CA, c.ExcludeTables, c.Tables = ca, nil, gateway.Patterns{must(gateway.ParsePattern(db.Table("t")))(t)}
 		})
 		r.exec(strings.Split(fault.statements, "; ")...)
 		if _, err := r.Begin(r.ctx, "owner"); fault.level == gateway.Failure {
@@ -132,6 +132,11 @@ func TestWarnings(t *testing.T) {
 		r.finding(gateway.Warning, "later does not exist")
 		r.finding(gateway.Warning, "none_* matches no table")
 		r.finding(gateway.Failure, "is a view")
+		r.finding(gateway.Warning, "*._* in exclude_tables matches no table")
+		r.exec("create table _u (id int)")
+		if found := must(r.Capture(r.ctx, ""))(t); strings.Contains(fmt.Sprint(found.Findings), "in exclude_tables") {
+			t.Errorf("an exclusion that matches gives %+v", found.Findings)
+		}
 	})
 }
 

@@ -53,6 +53,9 @@ type rig struct {
 	at     source.Boundary
 	known  []*gateway.Table
 	stream source.Stream
+	// steps has those of the rig's database that were drained. mostSteps is the most that a batch had.
+	steps     []source.Step
+	mostSteps int
 }
 
 func newRig(t *testing.T, db *testbed.Database, adjust ...func(*gateway.Source)) *rig {
@@ -157,6 +160,15 @@ func (r *rig) tryDrain() (changes []gateway.Change, err error) {
 			}
 			c.Before, c.After = cloneRow(c.Before), cloneRow(c.After)
 			changes = append(changes, c)
+		}
+		r.mostSteps = max(r.mostSteps, len(batch.Steps))
+		for _, step := range batch.Steps {
+			if step.Position.Place <= r.at.Place || batch.End != nil && step.Position.Place > batch.End.Place {
+				r.t.Errorf("a step at %v lies outside its batch", step.Position)
+			}
+			if step.Table.Schema == r.db.Name {
+				r.steps = append(r.steps, step)
+			}
 		}
 		if batch.End != nil {
 			r.at = *batch.End

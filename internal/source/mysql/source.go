@@ -12,6 +12,7 @@ package mysql
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"log/slog"
 
 	"github.com/sluice/sluice/gateway"
@@ -55,8 +56,9 @@ func New(config gateway.Source, log *slog.Logger) (*Source, error) {
 		config: config, log: log, pool: pool, hooks: hooks,
 		charsets: new(catalog.Charsets), visibility: visibility.NewTracker(pool),
 	}
+	s.config.Tables, s.config.ExcludeTables = config.Tables.FoldedWhen(s.FoldsNames), config.ExcludeTables.FoldedWhen(s.FoldsNames)
 	s.reader = snapshot.NewReader(pool, s.charsets)
-	s.replication = replication.NewClient(pool, config, log, s.charsets, s.visibility)
+	s.replication = replication.NewClient(pool, s.config, log, s.charsets, s.visibility)
 	return s, nil
 }
 
@@ -77,6 +79,9 @@ func (s *Source) Passed(ctx context.Context) ([]byte, error) { return s.visibili
 
 // AwaitVisible returns once a new read sees every transaction in the token.
 func (s *Source) AwaitVisible(ctx context.Context, passed []byte) error {
+	if err := s.Meet(ctx); err != nil {
+		return err
+	}
 	return s.visibility.AwaitVisible(ctx, passed)
 }
 
@@ -106,10 +111,31 @@ func (s *Source) Rank(ctx context.Context, table *gateway.Table, bounds, keys []
 }
 
 // HookConn returns a writable connection of its own.
-func (s *Source) HookConn(ctx context.Context) (*sql.Conn, error) { return s.hooks.Conn(ctx) }
+func (s *Source) HookConn(ctx context.Context) (*sql.Conn, error) {
+	if err := s.Meet(ctx); err != nil {
+		return nil, err
+	}
+	return s.hooks.Conn(ctx)
+}
 
 // HasRows reports whether a read of the split would find a row.
-func (s *Source) HasRows(context.Context, gateway.Split) (bool, error) { return true, nil }
+func (s *Source) HasRows(ctx context.Context, split gateway.Split) (bool, error) {
+	return s.reader.HasRows(ctx, split)
+}
 
-// Inspect returns a table by its number.
-func (s *Source) Inspect(context.Context, uint32, uint32) (*source.Relation, error) { return nil, nil }
+// Inspect fails: the log tells of tables by name.
+func (s *Source) Inspect(context.Context, uint32, uint32) (*source.Relation, error) {
+	return nil, errors.New("MySQL does not number its tables")
+}
+
+// FoldsNames reports whether the server ignores the letter case of table names. It is false until the first login.
+func (s *Source) FoldsNames() bool { return s.pool.Latest().FoldsNames }
+
+// Meet logs in, unless the source has already, so that FoldsNames is right. An attempt matches patterns
+// once it has called HookConn or AwaitVisible, so those two call it.
+func (s *Source) Meet(ctx context.Context) error {
+	if s.pool.Latest().ID != "" {
+		return nil
+	}
+	return s.pool.With(ctx, func(*connect.Conn) error { return nil })
+}

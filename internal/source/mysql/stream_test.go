@@ -1,11 +1,9 @@
 package mysql
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"strings"
 	"testing"
@@ -158,27 +156,6 @@ func TestLowWatermarkWaitsForAnXACommit(t *testing.T) {
 	}
 }
 
-func TestRecreatedTableIsTruncated(t *testing.T) {
-	t.Parallel()
-	onBoth(t, func(t *testing.T, kind testbed.Kind) {
-		const ifNotExists = "create table if not exists t (id int primary key)"
-		r := started(t, kind, plainTable, "insert into t values (1)")
-		r.exec("drop table t", ifNotExists, "insert into t values (2)")
-		if cleared := r.expect("ddl t", "ddl t id:int*", "t t", "c t id=2")[2]; cleared.Statement != "" {
-			t.Errorf("the truncate has the statement %q", cleared.Statement)
-		}
-		r.exec(ifNotExists, "drop table if exists u", "create table u (id int primary key)")
-		if slices.ContainsFunc(r.drain(), func(c gateway.Change) bool { return c.Op == gateway.OpTruncate }) {
-			t.Error("a table that was kept, or that is new, was truncated")
-		}
-		r.exec("rename table t to _old")
-		r.expect("ddl t")
-		r.stop()
-		r.exec(plainTable)
-		r.expect("ddl t id:int*", "t t")
-	})
-}
-
 func TestTablesThatCaptureDoesNotListAreLeftOut(t *testing.T) {
 	t.Parallel()
 	onBoth(t, func(t *testing.T, kind testbed.Kind) {
@@ -191,16 +168,14 @@ func TestTablesThatCaptureDoesNotListAreLeftOut(t *testing.T) {
 			db.Grant(t, "select on numbers")
 		}
 		r := newRig(t, db)
-		var logged bytes.Buffer
-		r.Close()
-		r.Source = must(New(r.config, slog.New(slog.NewTextHandler(&logged, nil))))(t)
+		logged := r.logged()
 		r.begin().exec("insert into hidden values (1)", "alter table hidden add n int", "insert into t values (1)")
 		if kind == testbed.MariaDB {
 			r.exec("do nextval(numbers)")
 		}
 		r.expect("c t id=1")
 		if fix := "GRANT SELECT ON `" + db.Name + "`.`hidden`"; strings.Count(logged.String(), fix) != 1 {
-			t.Errorf("want one warning with %s, and got %s", fix, &logged)
+			t.Errorf("want one warning with %s, and got %s", fix, logged)
 		}
 		db.Grant(t, "select on hidden")
 		r.table("hidden")

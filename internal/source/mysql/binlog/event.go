@@ -137,6 +137,51 @@ type Query struct {
 	SQLMode      uint64
 	// Collation is that of Text, or 0.
 	Collation int
+
+	flags              uint64
+	implicitTimestamps bool
+}
+
+// ImplicitTimestamps reports whether explicit_defaults_for_timestamp was off, or on MariaDB may have been.
+func (q *Query) ImplicitTimestamps(mariaDB bool) bool {
+	const mariaExplicit = 1 << 24
+	return q.implicitTimestamps || mariaDB && q.flags&mariaExplicit == 0
+}
+
+// readStatus reads the session's variables. They have no lengths, so it stops at one that it does not know.
+func (q *Query) readStatus(status cursor) {
+	for len(status.data) > 0 {
+		switch status.le(1) {
+		case 0:
+			q.flags = status.le(4)
+		case 1:
+			q.SQLMode = status.le(8)
+		case 3, 10: // auto-increment, bytes written
+			status.bytes(4)
+		case 4:
+			q.Collation = int(status.le(2))
+			status.bytes(4)
+		case 5, 6: // time zone, catalog
+			status.bytes(int(status.le(1)))
+		case 7, 8: // locale, the database's collation
+			status.bytes(2)
+		case 9: // tables to update
+			status.bytes(8)
+		case 11: // user and host
+			status.bytes(int(status.le(1)))
+			status.bytes(int(status.le(1)))
+		case 12: // databases, unless they are too many
+			for n := status.le(1); n > 0 && n < 254; n-- {
+				status.bytes(bytes.IndexByte(status.data, 0) + 1)
+			}
+		case 13: // microseconds
+			status.bytes(3)
+		case 16:
+			q.implicitTimestamps = status.le(1) == 0
+		default:
+			return
+		}
+	}
 }
 
 // ParseQuery parses a QUERY, a compressed QUERY or an EXECUTE_LOAD_QUERY event.
@@ -149,21 +194,7 @@ func ParseQuery(kind EventType, body []byte) (q Query, err error) {
 	if kind == ExecuteLoadQueryEvent {
 		c.bytes(13)
 	}
-	// Both servers write these variables before all others.
-	for status := (cursor{data: c.bytes(statusBytes)}); len(status.data) > 0; {
-		switch status.le(1) {
-		case 0, 3: // flags, auto-increment
-			status.bytes(4)
-		case 1:
-			q.SQLMode = status.le(8)
-		case 6: // catalog
-			status.bytes(int(status.le(1)))
-		case 4:
-			q.Collation, status.data = int(status.le(2)), nil
-		default:
-			status.data = nil
-		}
-	}
+	q.readStatus(cursor{data: c.bytes(statusBytes)})
 	q.Schema = c.bytes(schemaBytes)
 	c.bytes(1)
 	if q.Text = c.data; kind == MariaCompressedQueryEvent {

@@ -85,6 +85,12 @@ func TableName(definition []byte) gateway.TableName {
 	return gateway.TableName{Schema: string(schema), Name: string(name)}
 }
 
+// MappedName is the inverse of TableName. Every name is short enough for its length to fit a byte.
+func MappedName(name gateway.TableName) string {
+	part := func(text string) string { return string([]byte{byte(len(text))}) + text + "\x00" }
+	return part(name.Schema) + part(name.Name)
+}
+
 // ParseLayout reads the definition that SplitTableMap returned. Version is the Parser's, and charsets finds a collation's character set.
 func ParseLayout(definition []byte, engine gateway.Engine, version string, charsets func(collation int) (*column.Charset, error)) (*Layout, error) {
 	c := cursor{data: definition}

@@ -21,7 +21,7 @@ func LoadSettings(ctx context.Context, conn *connect.Conn) (Settings, error) {
 		'binlog_row_metadata', 'binlog_row_value_options', 'gtid_mode', 'enforce_gtid_consistency',
 		'log_slave_updates', 'log_replica_updates',
 		'binlog_expire_logs_seconds', 'expire_logs_days', 'binlog_expire_logs_auto_purge',
-		'basedir', 'aurora_version', 'binlog_storage_engine')`)
+		'basedir', 'aurora_version', 'binlog_storage_engine', 'innodb_native_foreign_keys')`)
 	s := Settings{Server: conn.Server, Values: map[string]string{}}
 	for _, row := range rows {
 		s.Values[row[0]] = row[1]

@@ -33,7 +33,6 @@ type Table struct {
 	Unsorted      bool
 	StorageEngine string
 	Versioned     bool
-	Sequence      bool
 	EstimatedRows int64
 	// Problem says why the table cannot be captured.
 	Problem *gateway.Problem
@@ -44,10 +43,25 @@ type ColumnDetail struct {
 	Charset, Collation string
 	// RealType is one of MariaDB's types that the log shows as plain bytes, or "".
 	RealType string
-	primary  bool
-	rowEnd   bool
+
+	primary, rowEnd, notNull, autoIncrement bool
 	// Rounded marks FLOAT(m,d) and DOUBLE(m,d), which the server compares only roughly.
 	Rounded bool
+}
+
+// Known returns the columns, with all that decides whether a new definition changes their values.
+func (t *Table) Known() sqltext.Columns {
+	columns := sqltext.ColumnsOf(t.Table)
+	for i, more := range t.Details {
+		name := strings.ToLower(t.Columns[i].Name)
+		c := columns[name]
+		c.Detailed, c.NotNull, c.AutoIncrement, c.Charset = true, more.notNull, more.autoIncrement, more.Charset
+		if c.Charset == "utf8" {
+			c.Charset = "utf8mb3"
+		}
+		columns[name] = c
+	}
+	return columns
 }
 
 // CompareNames orders tables by database and then by name.
@@ -60,7 +74,7 @@ func ListTables(ctx context.Context, conn *connect.Conn, keep func(gateway.Table
 	rows, err := conn.Rows(ctx, `SELECT table_schema, table_name FROM information_schema.tables
 		WHERE table_schema NOT IN ('mysql', 'sys', 'information_schema', 'performance_schema')`)
 	for _, row := range rows {
-		if name := (gateway.TableName{Schema: row[0], Name: row[1]}); keep(name) {
+		if name := conn.Server.Fold(gateway.TableName{Schema: row[0], Name: row[1]}); keep(name) {
 			names = append(names, name)
 		}
 	}
@@ -100,7 +114,7 @@ func Describe(ctx context.Context, conn *connect.Conn, names ...gateway.TableNam
 	}{
 		{"table_type, engine, table_rows", "tables WHERE ", "", (*Table).scanTable},
 		{`column_name, data_type, column_type, character_maximum_length, numeric_precision, numeric_scale, datetime_precision,
-			character_set_name, collation_name, column_key, generation_expression = 'ROW END'`,
+			character_set_name, collation_name, column_key, generation_expression = 'ROW END', is_nullable, extra`,
 			"columns WHERE ", " ORDER BY ordinal_position", (*Table).scanColumn},
 		{"index_name, column_name, sub_part, collation", "statistics WHERE non_unique = 0 AND ", " ORDER BY seq_in_index",
 			func(t *Table, row []string) { indexes[t] = addIndexPart(indexes[t], row) }},
@@ -111,7 +125,7 @@ func Describe(ctx context.Context, conn *connect.Conn, names ...gateway.TableNam
 			return nil, fmt.Errorf("reading the catalog: %w", err)
 		}
 		for _, row := range rows {
-			if t := tables[gateway.TableName{Schema: row[0], Name: row[1]}]; t != nil {
+			if t := tables[conn.Server.Fold(gateway.TableName{Schema: row[0], Name: row[1]})]; t != nil {
 				step.take(t, row[2:])
 			}
 		}
@@ -131,12 +145,16 @@ func Describe(ctx context.Context, conn *connect.Conn, names ...gateway.TableNam
 
 func (t *Table) scanTable(row []string) {
 	t.StorageEngine, t.EstimatedRows, t.Versioned = row[1], int64(connect.Int(row[2])), row[0] == "SYSTEM VERSIONED"
-	t.Sequence = row[0] == "SEQUENCE"
 	if row[0] != "BASE TABLE" && !t.Versioned {
-		t.Problem = &gateway.Problem{
-			Err: fmt.Errorf("%s is a %s, and only a table's rows are in the binlog", t.TableName, strings.ToLower(row[0])),
-			Fix: "capture the tables behind it instead, or add it to exclude_tables",
-		}
+		t.Problem = NoTable(t.TableName, row[0])
+	}
+}
+
+// NoTable is the problem of a view or a sequence.
+func NoTable(name gateway.TableName, kind string) *gateway.Problem {
+	return &gateway.Problem{
+		Err: fmt.Errorf("%s is a %s, and only a table's rows are in the binlog", name, strings.ToLower(kind)),
+		Fix: "capture the tables behind it instead, or add it to exclude_tables",
 	}
 }
 
@@ -147,6 +165,7 @@ func (t *Table) scanColumn(row []string) {
 		Length: connect.Int(cmp.Or(row[3], row[4])), Scale: connect.Int(cmp.Or(row[6], row[5])),
 	}
 	more := ColumnDetail{Charset: row[7], Collation: row[8], primary: row[9] == "PRI", rowEnd: row[10] == "1"}
+	more.notNull, more.autoIncrement = row[11] == "NO", strings.Contains(row[12], "auto_increment")
 	switch d.Base {
 	case "enum", "set":
 		d.Labels = sqltext.Literals(declared)

@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/source/mysql/position"
 	"github.com/sluice/sluice/internal/source/mysql/problem"
 	"github.com/sluice/sluice/internal/source/mysql/selection"
+	"github.com/sluice/sluice/internal/source/mysql/sqltext"
 	"github.com/sluice/sluice/internal/source/mysql/visibility"
 )
 
@@ -158,19 +159,20 @@ func checkTables(
 	if settings.Values["log_bin"] != "ON" {
 		return nil, nil
 	}
-	tables, findings, err := selection.Load(ctx, conn, config)
+	found, err := selection.Load(ctx, conn, config)
 	if err != nil {
 		return nil, err
 	}
+	tables, findings := found.Tables, found.Findings
 	for _, t := range tables {
 		err := catalog.OpenTable(ctx, conn, t.TableName)
 		if _, denied := errors.AsType[*gateway.Problem](err); denied {
 			findings = append(findings, problem.Failed(err, ""))
 			continue
 		}
-		var definition []string
-		if err == nil {
-			definition, err = conn.Row(ctx, "SHOW CREATE TABLE "+connect.QuoteTable(t.TableName))
+		var cascades []sqltext.Cascade
+		if err == nil && !settings.LogsCascades() {
+			cascades, err = catalog.Cascades(ctx, conn, t.TableName)
 		}
 		if err != nil {
 			if errors.Is(err, source.ErrColumnsChanged) || connect.Code(err) != 0 {
@@ -178,21 +180,14 @@ func checkTables(
 			}
 			return findings, err
 		}
-		findings = append(findings, tableWarnings(t, definition[1])...)
+		findings = append(findings, tableWarnings(t, cascades)...)
 	}
 	return append(findings, problem.OK("tables to capture: %d", len(tables))), nil
 }
 
-// cascade reads SHOW CREATE TABLE, because MariaDB hides referential_constraints from a user who has only SELECT.
-var cascade = regexp.MustCompile("(?m)^  CONSTRAINT (`(?:[^`]|``)+`|\\S+) FOREIGN KEY .*? " +
-	"(ON (?:DELETE|UPDATE) (?:CASCADE|SET NULL)(?: ON UPDATE (?:CASCADE|SET NULL))?)")
-
-func tableWarnings(t *catalog.Table, definition string) (findings []gateway.Finding) {
-	for _, match := range cascade.FindAllStringSubmatch(definition, -1) {
-		findings = append(findings, problem.Warning(
-			fmt.Sprintf("foreign key %s of table %s has %s, and the deletes and updates that it cascades are not in the binlog",
-				match[1], t.TableName, match[2]),
-			"have the application change the child rows itself, or apply the same rule in the consumer"))
+func tableWarnings(t *catalog.Table, cascades []sqltext.Cascade) (findings []gateway.Finding) {
+	for _, cascade := range cascades {
+		findings = append(findings, catalog.CascadeWarning(t.TableName, cascade))
 	}
 	if slices.Contains([]string{"MyISAM", "MRG_MYISAM", "MRG_MyISAM", "Aria", "MEMORY", "CSV"}, t.StorageEngine) {
 		findings = append(findings,

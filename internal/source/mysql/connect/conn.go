@@ -34,7 +34,7 @@ type Server struct {
 	ServerID uint32
 	Version  string
 	MariaDB  bool
-	// FoldsNames says that the server stores table names in lower case.
+	// FoldsNames says that the server ignores the letter case of table names.
 	FoldsNames bool
 }
 

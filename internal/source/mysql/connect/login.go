@@ -164,7 +164,7 @@ func (c *Conn) pinSession(ctx context.Context) error {
 		return err
 	}
 	id, err := strconv.ParseUint(row[1], 10, 32)
-	s.Version, s.ServerID, s.FoldsNames, s.ID = row[0], uint32(id), row[2] == "1", row[3]
+	s.Version, s.ServerID, s.FoldsNames, s.ID = row[0], uint32(id), row[2] != "0", row[3]
 	return err
 }
 

@@ -27,8 +27,8 @@ type Pool struct {
 
 	mu    sync.Mutex
 	login serverurl.MySQLLogin
-	// server is the ID of the server that the latest login reached. Connections to others are not reused.
-	server string
+	// server is the one that the latest login reached. Connections to others are not reused.
+	server Server
 	idle   []*Conn
 	closed bool
 }
@@ -58,6 +58,13 @@ func (p *Pool) dropIdle() {
 	for _, c := range idle {
 		c.quit()
 	}
+}
+
+// Latest returns the server that the latest login reached, which is zero before the first.
+func (p *Pool) Latest() Server {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.server
 }
 
 // With lends a connection to use, which leaves its session as it found it.
@@ -117,7 +124,7 @@ func (p *Pool) put(c *Conn) {
 		return
 	}
 	p.mu.Lock()
-	keep := !p.closed && c.Server.ID == p.server && len(p.idle) < maxIdle && time.Since(c.opened) < maxAge
+	keep := !p.closed && c.Server.ID == p.server.ID && len(p.idle) < maxIdle && time.Since(c.opened) < maxAge
 	if keep {
 		p.idle = append(p.idle, c)
 	}
@@ -134,8 +141,8 @@ func (p *Pool) Dial(ctx context.Context) (*Conn, error) {
 		return nil, err
 	}
 	p.mu.Lock()
-	moved := p.server != c.Server.ID
-	p.server = c.Server.ID
+	moved := p.server.ID != c.Server.ID
+	p.server = c.Server
 	p.mu.Unlock()
 	if moved {
 		p.dropIdle()

@@ -2,6 +2,7 @@ package connect
 
 import (
 	"strconv"
+	"strings"
 
 	"github.com/sluice/sluice/gateway"
 )
@@ -26,6 +27,14 @@ func EngineOf(server Server) gateway.Engine {
 		return gateway.MariaDB
 	}
 	return gateway.MySQL
+}
+
+// Fold returns the one spelling of a table's name: lower case, on a server that ignores case.
+func (s Server) Fold(name gateway.TableName) gateway.TableName {
+	if s.FoldsNames {
+		name.Schema, name.Name = strings.ToLower(name.Schema), strings.ToLower(name.Name)
+	}
+	return name
 }
 
 // QuoteTable quotes a table's qualified name.

@@ -25,34 +25,29 @@ type Client struct {
 	pool       *connect.Pool
 	charsets   *catalog.Charsets
 	visibility *visibility.Tracker
+	listed     listing
 
 	mu sync.Mutex
 	// replica is the latest stream's connection.
 	replica *connect.Conn
-	// listed has every table that Capture has returned.
-	listed map[gateway.TableName]bool
 }
 
 // NewClient returns a Client whose streams tell tracker of each transaction that they read.
 func NewClient(
 	pool *connect.Pool, config gateway.Source, log *slog.Logger, charsets *catalog.Charsets, tracker *visibility.Tracker,
 ) *Client {
-	return &Client{
-		config: config, log: log, pool: pool, charsets: charsets, visibility: tracker,
-		listed: map[gateway.TableName]bool{},
-	}
+	return &Client{config: config, log: log, pool: pool, charsets: charsets, visibility: tracker}
 }
 
 // Close ends the latest stream's connection.
 func (c *Client) Close() { c.setReplica(nil) }
 
-// NoteCaptured records tables that Capture has listed, whose changes streams send from then on.
-func (c *Client) NoteCaptured(tables []source.Captured) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, captured := range tables {
-		c.listed[captured.Table.TableName] = true
-	}
+// Look lists the selected tables, whose changes streams send from then on.
+func (c *Client) Look(ctx context.Context, conn *connect.Conn) (selection.Found, error) {
+	c.listed.beginLook()
+	found, err := selection.Load(ctx, conn, &c.config)
+	c.listed.endLook(conn.Server.ID, found)
+	return found, err
 }
 
 func (c *Client) selects(name gateway.TableName) bool { return selection.Selects(&c.config, name) }
@@ -93,11 +88,7 @@ func (c *Client) Stream(ctx context.Context, owner string, from source.Boundary,
 	st := &Stream{
 		client: c, server: conn.Server, fingerprint: selection.Fingerprint(&c.config), place: from.Place, state: state,
 		spool: new(spool), preparedRows: map[string]*spool{},
-		layouts: map[string]*mappedTable{}, tables: map[uint64]*mappedTable{}, shapes: map[gateway.TableName]*gateway.Table{},
-		dropped: map[gateway.TableName]bool{}, leftOut: map[gateway.TableName]bool{},
-	}
-	for _, table := range known {
-		st.shapes[table.TableName], st.dropped[table.TableName] = table, len(table.Columns) == 0
+		tables: map[uint64]*mappedTable{}, known: newKnownTables(c, known),
 	}
 	if err := st.open(ctx, conn, owner, from.Server); err != nil {
 		conn.Close()

@@ -3,7 +3,6 @@ package replication
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"slices"
@@ -16,53 +15,18 @@ import (
 	"github.com/sluice/sluice/internal/source/mysql/sqltext"
 )
 
-// setShape records a table's latest shape. If that equals the known one, it returns the known Table instead.
-func (s *Stream) setShape(table *gateway.Table) *gateway.Table {
-	sameLabels := func(a, b gateway.Column) bool { return slices.Equal(a.Labels, b.Labels) }
-	known := s.shapes[table.TableName]
-	if known != nil && known.SameShape(table) && slices.EqualFunc(known.Columns, table.Columns, sameLabels) {
-		return known
-	}
-	if known != nil && len(known.Columns) > 0 && len(table.Columns) == 0 {
-		s.dropped[table.TableName] = true
-	}
-	s.shapes[table.TableName] = table
-	return table
+// ddl is one statement on its way into a batch.
+type ddl struct {
+	*sqltext.Statement
+	stream  *Stream
+	known   *knownTables
+	batch   *source.Batch
+	ordinal uint64
+	// sent says of each selected table that the statement names whether its changes are sent.
+	sent map[gateway.TableName]bool
 }
 
-// shouldSend reports whether a selected table is sent. The binlog also has tables that the user may not
-// read, and sequences, which Capture does not list and no snapshot would complete. A table that
-// has been sent before stays in, and one that is left out gets a snapshot once Capture lists it.
-func (s *Stream) shouldSend(ctx context.Context, name gateway.TableName) (bool, error) {
-	s.client.mu.Lock()
-	listed := s.client.listed[name]
-	s.client.mu.Unlock()
-	if known := listed || s.shapes[name] != nil; known || s.leftOut[name] {
-		return known, nil
-	}
-	var reason *gateway.Problem
-	err := s.client.pool.With(ctx, func(conn *connect.Conn) error {
-		tables, err := catalog.Describe(ctx, conn, name)
-		if t := tables[name]; t != nil && t.Sequence {
-			reason = t.Problem
-		} else if t == nil && err == nil {
-			err = catalog.OpenTable(ctx, conn, name)
-			reason, _ = errors.AsType[*gateway.Problem](err)
-			if reason != nil || errors.Is(err, source.ErrColumnsChanged) {
-				return nil
-			}
-		}
-		return err
-	})
-	if reason != nil {
-		s.leftOut[name] = true
-		s.client.log.Warn("a selected table's changes are left out", "table", name.String(),
-			"reason", reason.Err.Error(), "fix", reason.Fix)
-	}
-	return reason == nil && err == nil, err
-}
-
-// decodeStatement appends a change for each captured table that a statement concerns.
+// decodeStatement appends a statement's steps, and a change for each captured table that it concerns.
 func (s *Stream) decodeStatement(ctx context.Context, r record, batch *source.Batch) error {
 	q, err := binlog.ParseQuery(r.kind, r.body)
 	if err != nil {
@@ -77,99 +41,152 @@ func (s *Stream) decodeStatement(ctx context.Context, r record, batch *source.Ba
 	}
 	statement := sqltext.Classify(string(q.Text), sqltext.Session{
 		Schema: string(q.Schema), SQLMode: q.SQLMode, Engine: connect.EngineOf(s.server), FoldsNames: s.server.FoldsNames,
+		ImplicitTimestamps: q.ImplicitTimestamps(s.server.MariaDB),
 	})
-	emit := func(op gateway.Op, number int, table, previous *gateway.Table) {
-		change := s.change(r.ordinal)
-		change.Position.Index += uint64(number)
-		change.Op, change.Table, change.Previous, change.Statement = op, table, previous, statement.Text
-		if op == gateway.OpTruncate && statement.Creates {
-			change.Statement = "" // a consumer that runs statements must not create the table twice
-		}
-		batch.Changes = append(batch.Changes, change)
-	}
 	switch statement.Class {
 	case sqltext.Irrelevant:
 		return nil
-	case sqltext.Write, sqltext.Call:
-		return s.checkLoggedWrite(statement)
-	case sqltext.DropSchema:
-		s.dropSchema(statement.Schema, emit)
+	case sqltext.CreateSequence, sqltext.DropOther:
+		s.known.noteOther(statement)
 		return nil
+	case sqltext.Write, sqltext.Call:
+		// Past this check it concerns no selected table, but CREATE ... SELECT still has a step.
+		if err := s.checkLoggedWrite(statement); err != nil {
+			return err
+		}
 	}
-	return s.emitDDL(ctx, statement, emit)
+	d := &ddl{Statement: statement, stream: s, known: s.known, batch: batch, ordinal: r.ordinal, sent: map[gateway.TableName]bool{}}
+	return d.decode(ctx)
 }
 
-type emitter func(op gateway.Op, number int, table, previous *gateway.Table)
-
-func (s *Stream) emitDDL(ctx context.Context, statement *sqltext.Statement, emit emitter) error {
-	var shapes map[gateway.TableName]sqltext.Shape
-	if statement.Class == sqltext.Define || statement.Class == sqltext.Drop {
-		shapes = statement.Shapes(func(name gateway.TableName) *gateway.Table { return s.shapes[name] })
+func (d *ddl) decode(ctx context.Context) error {
+	for _, name := range d.Names() {
+		if listed := d.known.client.listed.before(name, d.stream.server.ID, d.stream.txn.at); listed != nil {
+			d.known.seed(listed)
+		}
 	}
-	for number, name := range statement.Tables {
-		shape, previous := shapes[name], s.shapes[name]
-		if previous != nil && len(previous.Columns) == 0 {
-			previous = nil
+	steps, columns := d.Steps(d.known.columnsOf)
+	if err := d.decideSent(ctx, steps); err != nil {
+		return err
+	}
+	d.emitSteps(steps)
+	switch d.Class {
+	case sqltext.Write, sqltext.Call:
+		return nil
+	case sqltext.DropSchema:
+		d.dropSchema()
+		return nil
+	}
+	if err := d.emitChanges(ctx); err != nil {
+		return err
+	}
+	for name, after := range columns {
+		if d.Removes(name) {
+			d.known.forget(name)
+		} else {
+			d.known.setColumns(name, after)
+			d.known.client.listed.outdate(name, false)
 		}
-		op := gateway.OpDDL
-		if statement.Class == sqltext.Truncate {
-			op, shape.Table = gateway.OpTruncate, previous
+	}
+	return d.warnOfCascades(ctx, steps)
+}
+
+// decideSent fills sent, by what is known before the statement.
+func (d *ddl) decideSent(ctx context.Context, steps []source.Step) (err error) {
+	if d.Class == sqltext.Unknown {
+		return nil // most of its words are no tables
+	}
+	for _, step := range steps {
+		if step.Kind == source.Created {
+			delete(d.known.leftOut, step.Table) // that may have been a sequence
 		}
-		if !s.client.selects(name) {
-			// A shadow table's shape is kept for the day that it is renamed into place.
-			delete(s.shapes, name)
-			if shape.Table != nil && len(shape.Table.Columns) > 0 && len(s.shapes) < maxLayouts {
-				s.shapes[name] = shape.Table
+	}
+	for _, name := range d.Names() {
+		if d.known.client.selects(name) {
+			if d.sent[name], err = d.known.shouldSend(ctx, name); err != nil {
+				return err
 			}
-			continue
-		}
-		table, err := s.resolveShape(ctx, name, shape)
-		if err != nil {
-			return err
-		}
-		if table == nil && previous == nil && statement.Class == sqltext.Unknown {
-			continue // the word was no table's name
-		}
-		send, err := s.shouldSend(ctx, name)
-		if err != nil {
-			return err
-		}
-		if !send {
-			continue
-		}
-		existed := previous != nil || s.dropped[name]
-		// A table that nothing describes has been dropped or renamed since.
-		table = s.setShape(cmp.Or(table, sqltext.Gone(name, connect.EngineOf(s.server))))
-		if op == gateway.OpTruncate {
-			previous = nil
-		}
-		emit(op, number, table, previous)
-		switch {
-		case statement.Creates && existed && (previous == nil || !statement.IfNotExists):
-			// Consumers still have the rows of the table that had this name.
-			emit(gateway.OpTruncate, number+1, table, nil)
-		case statement.MovesRows:
-			s.client.log.Warn("a statement added or removed rows without logging them; take a new snapshot of the table",
-				"table", name.String())
-		case statement.Class == sqltext.Define && len(statement.Tables) > 1 && existed && len(table.Columns) > 0:
-			s.client.log.Warn("a table was replaced by RENAME; "+
-				"unless the new one is a copy, as in an online schema change, take a new snapshot of it", "table", name.String())
 		}
 	}
 	return nil
 }
 
+// emit appends the change that has the given number within the statement.
+func (d *ddl) emit(op gateway.Op, number int, table, previous *gateway.Table) {
+	change := d.stream.change(d.ordinal)
+	change.Position.Index += uint64(number)
+	change.Op, change.Table, change.Previous, change.Statement = op, table, previous, d.Text
+	d.batch.Changes = append(d.batch.Changes, change)
+}
+
+// emitChanges numbers each change by its table's place in the statement. A
+// CREATE has one table, so the next number is free for the streamer's truncate.
+func (d *ddl) emitChanges(ctx context.Context) error {
+	var shapes map[gateway.TableName]sqltext.Shape
+	if d.Class == sqltext.Define || d.Class == sqltext.Drop {
+		shapes = d.Shapes(func(name gateway.TableName) *gateway.Table { return d.known.shapes[name] })
+	}
+	for number, name := range d.Tables {
+		op, shape, previous := gateway.OpDDL, shapes[name], d.known.shapes[name]
+		if d.Class == sqltext.Truncate {
+			op, shape.Table, previous = gateway.OpTruncate, previous, nil
+		}
+		if !d.known.client.selects(name) {
+			// A shadow table's shape is kept for the day that it is renamed into place.
+			if delete(d.known.shapes, name); shape.Table != nil && len(d.known.shapes) < maxTables {
+				d.known.setShape(shape.Table)
+			}
+			continue
+		}
+		if !d.sent[name] && d.Class != sqltext.Unknown {
+			continue
+		}
+		table, err := d.resolveShape(ctx, name, shape)
+		if err != nil {
+			return err
+		}
+		if d.Class == sqltext.Unknown {
+			if table == nil && previous == nil {
+				continue // the word was no table's name
+			}
+			if send, err := d.known.shouldSend(ctx, name); err != nil {
+				return err
+			} else if !send {
+				continue
+			}
+			delete(d.known.columns, name)
+		}
+		// A table that nothing describes has been dropped or renamed since.
+		d.emit(op, number, d.known.setShape(cmp.Or(table, d.gone(name))), previous)
+	}
+	return nil
+}
+
+func (d *ddl) gone(name gateway.TableName) *gateway.Table {
+	return sqltext.Gone(name, connect.EngineOf(d.stream.server))
+}
+
 // resolveShape asks the catalog for what the statement does not tell. It returns nil if neither knows the table.
-func (s *Stream) resolveShape(ctx context.Context, name gateway.TableName, shape sqltext.Shape) (*gateway.Table, error) {
+func (d *ddl) resolveShape(ctx context.Context, name gateway.TableName, shape sqltext.Shape) (*gateway.Table, error) {
 	if shape.Table != nil && !shape.Guess {
 		return shape.Table, nil
 	}
 	var now *catalog.Table
-	err := s.client.pool.With(ctx, func(conn *connect.Conn) error {
+	describe := func(conn *connect.Conn) error {
 		tables, err := catalog.Describe(ctx, conn, name)
 		now = tables[name]
 		return err
-	})
+	}
+	err := d.known.client.pool.With(ctx, describe)
+	if err == nil && now == nil && shape.Table == nil && d.stream.server.MariaDB {
+		// MariaDB's catalog can miss a table that is being altered, but not while it is held open.
+		err = d.known.client.pool.ReadOnly(ctx, func(conn *connect.Conn) error {
+			if catalog.OpenTable(ctx, conn, name) != nil {
+				return ctx.Err()
+			}
+			return describe(conn)
+		})
+	}
 	sameName := func(a, b gateway.Column) bool { return a.Name == b.Name }
 	if now == nil || shape.Table != nil && !slices.EqualFunc(shape.Table.Columns, now.Columns, sameName) {
 		return shape.Table, err // the catalog has moved on
@@ -177,36 +194,19 @@ func (s *Stream) resolveShape(ctx context.Context, name gateway.TableName, shape
 	return now.Table, nil
 }
 
-// capturedIn returns the captured tables of a schema that exist, as far as is known.
-func (s *Stream) capturedIn(schema string) (names []gateway.TableName) {
-	for name, table := range s.shapes {
-		if name.Schema == schema && len(table.Columns) > 0 && s.client.selects(name) {
-			names = append(names, name)
-		}
-	}
-	s.client.mu.Lock()
-	defer s.client.mu.Unlock()
-	for name := range s.client.listed {
-		if name.Schema == schema && s.shapes[name] == nil {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
 // dropSchema numbers each table by a hash of its name, which does not depend on the other tables.
-func (s *Stream) dropSchema(schema string, emit emitter) {
+func (d *ddl) dropSchema() {
 	hash := func(name gateway.TableName) int {
 		return int(crc32.ChecksumIEEE([]byte(name.Name)) >> (33 - binlog.RowBits))
 	}
-	names := s.capturedIn(schema)
+	names := d.known.capturedIn(d.Schema)
 	slices.SortFunc(names, func(a, b gateway.TableName) int { return cmp.Or(hash(a)-hash(b), catalog.CompareNames(a, b)) })
 	number := -1
 	for _, name := range names {
 		number = max(number+1, hash(name))
-		previous := s.shapes[name]
-		emit(gateway.OpDDL, number, s.setShape(sqltext.Gone(name, connect.EngineOf(s.server))), previous)
+		d.emit(gateway.OpDDL, number, d.gone(name), d.known.shapes[name])
 	}
+	d.known.forget(gateway.TableName{Schema: d.Schema})
 }
 
 // checkLoggedWrite never quotes the statement, which holds the rows' values.
@@ -215,7 +215,7 @@ func (s *Stream) checkLoggedWrite(statement *sqltext.Statement) error {
 		return s.badSetting(fmt.Errorf("a change of table %s was logged as a statement", statement.Tables[i]),
 			"binlog_format", "ROW")
 	}
-	if statement.Class == sqltext.Call && len(s.capturedIn(statement.Schema)) > 0 {
+	if statement.Class == sqltext.Call && len(s.known.capturedIn(statement.Schema)) > 0 {
 		return s.badSetting(fmt.Errorf("a stored function of database %s changed tables and was logged as a statement",
 			statement.Schema), "binlog_format", "ROW")
 	}

@@ -40,9 +40,9 @@ type Stream struct {
 	done  *binlog.Set
 	state position.Resume
 	time  time.Time
-	// hasBoundary says that there is a boundary to report. completeChanges is how many of the batch's changes lie before it.
-	hasBoundary     bool
-	completeChanges int
+	// hasBoundary says that there is a boundary to report. The counts are of the batch's changes and steps before it.
+	hasBoundary                    bool
+	completeChanges, completeSteps int
 	// rereading has, for each MariaDB domain that restarted early for an XA transaction, the last GTID that is done.
 	rereading map[uint32]binlog.GTID
 
@@ -52,14 +52,11 @@ type Stream struct {
 	// preparedRows has the rows of undecided XA transactions by GTID, once they have been read.
 	preparedRows map[string]*spool
 
-	layouts map[string]*mappedTable
-	tables  map[uint64]*mappedTable
-	// shapes has each table's latest shape, as far as it is known.
-	shapes map[gateway.TableName]*gateway.Table
-	// dropped has the tables that were dropped, whose rows consumers may still hold.
-	// leftOut has those that are selected and not sent.
-	dropped, leftOut   map[gateway.TableName]bool
-	warnedOfStatements bool
+	// tables has those that the transaction has mapped, by id.
+	tables map[uint64]*mappedTable
+	known  *knownTables
+
+	logsCascades, warnedOfStatements bool
 }
 
 func (s *Stream) open(ctx context.Context, conn *connect.Conn, owner, formerServer string) error {
@@ -70,6 +67,7 @@ func (s *Stream) open(ctx context.Context, conn *connect.Conn, owner, formerServ
 	if err := source.Refusal(settings.Findings()); err != nil {
 		return err
 	}
+	s.logsCascades = settings.LogsCascades()
 	restart := s.state.RestartSet(s.fingerprint)
 	if err := position.Verify(ctx, conn, formerServer, s.state, restart); err != nil {
 		return err
@@ -115,6 +113,9 @@ func (s *Stream) Confirm(source.Boundary) {}
 // SetSilenceLimit sets how long the server may send nothing, until its next event. It must not overlap Next.
 func (s *Stream) SetSilenceLimit(limit time.Duration) { s.dump.silenceLimit = limit }
 
+// Remembered counts what is kept of a schema's tables. It must not overlap Next.
+func (s *Stream) Remembered(schema string) int { return s.known.count(schema) }
+
 func (s *Stream) Close() {
 	s.dump.conn.Close()
 	s.mu.Lock()
@@ -136,7 +137,7 @@ func (s *Stream) Next(ctx context.Context, batch *source.Batch) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	s.hasBoundary, s.completeChanges = false, 0
+	s.hasBoundary, s.completeChanges, s.completeSteps = false, 0, 0
 	s.err = s.fill(ctx, batch)
 	if s.err != nil {
 		if errors.Is(s.err, binlog.ErrMalformed) {
@@ -146,11 +147,11 @@ func (s *Stream) Next(ctx context.Context, batch *source.Batch) error {
 			}
 		}
 		// The transactions before the error are whole, and must not be overtaken by it.
-		batch.Changes = batch.Changes[:s.completeChanges]
+		batch.Changes, batch.Steps = batch.Changes[:s.completeChanges], batch.Steps[:s.completeSteps]
 		if !s.hasBoundary {
 			return s.err
 		}
-	} else if len(batch.Changes) == 0 && !s.hasBoundary && ctx.Err() != nil {
+	} else if isEmpty(batch) && !s.hasBoundary && ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if s.txn.shared == nil || s.err != nil {
@@ -164,6 +165,8 @@ func (s *Stream) Next(ctx context.Context, batch *source.Batch) error {
 	}
 	return nil
 }
+
+func isEmpty(batch *source.Batch) bool { return len(batch.Changes) == 0 && len(batch.Steps) == 0 }
 
 func (s *Stream) fill(ctx context.Context, batch *source.Batch) error {
 	for began := time.Now(); ; {
@@ -184,7 +187,7 @@ func (s *Stream) fill(ctx context.Context, batch *source.Batch) error {
 			if err := s.dump.await(); err != nil {
 				return err
 			}
-			paused, news := !s.dump.ready(), s.hasBoundary || len(batch.Changes) > 0
+			paused, news := !s.dump.ready(), s.hasBoundary || !isEmpty(batch)
 			// Inside a long transaction on other tables, the last boundary is reported again.
 			if paused && news || s.txn.shared == nil && (news || s.txn.active) && time.Since(began) > reportInterval {
 				return nil
@@ -205,7 +208,7 @@ func (s *Stream) decode(ctx context.Context, batch *source.Batch) error {
 		s.txn.decoding = false
 		if s.txn.ended {
 			s.finish()
-			s.completeChanges = len(batch.Changes)
+			s.completeChanges, s.completeSteps = len(batch.Changes), len(batch.Steps)
 		}
 		return nil
 	case err != nil:
@@ -214,11 +217,11 @@ func (s *Stream) decode(ctx context.Context, batch *source.Batch) error {
 		return s.decodeStatement(ctx, r, batch)
 	}
 	table := r.layout.Table
-	if known := s.shapes[table.TableName]; known != table {
-		if send, err := s.shouldSend(ctx, table.TableName); !send {
+	if known := s.known.shapes[table.TableName]; known != table {
+		if send, err := s.known.shouldSend(ctx, table.TableName); !send {
 			return err
 		}
-		r.layout.Table = s.setShape(table)
+		r.layout.Table = s.known.setRowShape(table)
 	}
 	return s.explainRows(table.TableName, s.rows.Open(r.kind, r.body, r.layout, s.change(r.ordinal)))
 }

@@ -19,9 +19,6 @@ import (
 	"github.com/sluice/sluice/internal/source/mysql/problem"
 )
 
-// maxLayouts bounds the cache on a server that keeps making tables with new names.
-const maxLayouts = 20_000
-
 // transaction is the one being read.
 type transaction struct {
 	binlog.Start
@@ -37,7 +34,7 @@ type transaction struct {
 	active, decoding, ended bool
 	// alreadyDone says that it lies before the boundary. wanted says that its events are to be collected.
 	alreadyDone, wanted bool
-	// shared is set once one of its changes is handed out.
+	// shared is set once one of its changes or steps is handed out.
 	shared *gateway.Transaction
 }
 
@@ -111,7 +108,7 @@ func (s *Stream) handle(ctx context.Context, e *binlog.Event) error {
 			"which says that changes are missing from its binlog", s.cursor.File, s.cursor.Offset),
 			"see the server's error log for the cause, often a max_binlog_stmt_cache_size that is too small")
 	case binlog.FormatDescriptionEvent:
-		clear(s.layouts) // another version may mean something else by the same bytes
+		clear(s.known.layouts) // another version may mean something else by the same bytes
 		return nil
 	case binlog.RotateEvent, binlog.StopEvent, binlog.PreviousGTIDsEvent,
 		binlog.HeartbeatEvent, binlog.HeartbeatV2Event,
@@ -230,17 +227,17 @@ func (s *Stream) mapTable(ctx context.Context, body []byte) error {
 	if err != nil {
 		return err
 	}
-	m := s.layouts[string(name)]
+	m := s.known.layouts[string(name)]
 	if m == nil || m.selected && !bytes.Equal(m.definition, definition) {
-		m = &mappedTable{name: binlog.TableName(name)}
+		m = &mappedTable{name: s.server.Fold(binlog.TableName(name))}
 		m.selected = s.client.selects(m.name)
 		if m.selected {
 			m.definition = bytes.Clone(definition)
 		}
-		if len(s.layouts) >= maxLayouts {
-			clear(s.layouts)
+		if len(s.known.layouts) >= maxTables {
+			clear(s.known.layouts)
 		}
-		s.layouts[string(name)] = m
+		s.known.layouts[string(name)] = m
 	}
 	s.tables[id] = m
 	if m.selected && m.layout == nil {
@@ -248,6 +245,9 @@ func (s *Stream) mapTable(ctx context.Context, body []byte) error {
 			func(collation int) (*column.Charset, error) {
 				return s.client.charsets.OfCollation(ctx, s.client.pool, collation)
 			})
+		if err == nil {
+			m.layout.Table.TableName, m.layout.Table.Database = m.name, m.name.Schema
+		}
 	}
 	return s.explainRows(m.name, err)
 }

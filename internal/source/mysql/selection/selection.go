@@ -17,22 +17,31 @@ import (
 	"github.com/sluice/sluice/internal/source/mysql/problem"
 )
 
-// Load returns the tables that the patterns select and that can be captured, and findings about the rest.
-func Load(
-	ctx context.Context, conn *connect.Conn, config *gateway.Source,
-) (fit []*catalog.Table, findings []gateway.Finding, err error) {
-	matched, err := catalog.ListTables(ctx, conn, config.Tables.Match)
+// Found is what one look at the catalog shows.
+type Found struct {
+	// Tables has those that the patterns select and that can be captured. Findings is about the rest.
+	Tables   []*catalog.Table
+	Findings []gateway.Finding
+	// End is where the log ended once the tables had been read.
+	End position.Coordinates
+}
+
+// Load looks for the tables that the patterns select.
+func Load(ctx context.Context, conn *connect.Conn, config *gateway.Source) (Found, error) {
+	var fit []*catalog.Table
+	var findings []gateway.Finding
+	matched, err := catalog.ListTables(ctx, conn, slices.Concat(config.Tables, config.ExcludeTables).Match)
 	if err != nil {
-		return nil, nil, err
+		return Found{}, err
 	}
 	names := slices.DeleteFunc(slices.Clone(matched), func(name gateway.TableName) bool { return !Selects(config, name) })
 	tables, err := catalog.Describe(ctx, conn, names...)
 	if err != nil {
-		return nil, nil, err
+		return Found{}, err
 	}
 	end, err := position.ReadLogEnd(ctx, conn)
 	if err != nil {
-		return nil, nil, err
+		return Found{}, err
 	}
 	outright := map[gateway.TableName]bool{}
 	for _, pattern := range config.Tables {
@@ -45,6 +54,12 @@ func Load(
 		default:
 			findings = append(findings, problem.Warning(fmt.Sprintf("the pattern %s matches no table", pattern),
 				"check its spelling and letter case, and that the user has SELECT on the tables"))
+		}
+	}
+	for _, pattern := range config.ExcludeTables {
+		if !slices.ContainsFunc(matched, pattern.Match) {
+			findings = append(findings, problem.Warning(fmt.Sprintf("%s in exclude_tables matches no table, so it excludes nothing", pattern),
+				"check its spelling and letter case, unless it is for tables that are yet to be created or that the user may not see"))
 		}
 	}
 	for _, name := range names {
@@ -67,7 +82,7 @@ func Load(
 			findings = append(findings, problem.Warning(t.Problem.Err.Error(), t.Problem.Fix))
 		}
 	}
-	return fit, findings, nil
+	return Found{fit, findings, end.Coordinates}, nil
 }
 
 // missingTable tells a table that does not exist from one that the user may not see.

@@ -6,6 +6,7 @@ package snapshot
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,18 @@ func (r *Reader) Read(ctx context.Context, split gateway.Split, emit func(gatewa
 		columns[i] = i
 	}
 	return r.scanSplit(ctx, split, columns, "", emit)
+}
+
+// anyRow is the limit of a statement that needs no order.
+const anyRow = " LIMIT 1"
+
+// HasRows reports whether a read of the split would find a row.
+func (r *Reader) HasRows(ctx context.Context, split gateway.Split) (found bool, err error) {
+	err = r.scanSplit(ctx, split, nil, anyRow, func(gateway.Row) error {
+		found = true
+		return nil
+	})
+	return found, err
 }
 
 // Bound walks the key's index to the split's nth row.
@@ -104,8 +117,8 @@ func (r *Reader) scanSplit(
 			return err
 		}
 		var emitErr error
-		err = conn.Scan(ctx, selectWithTimeout(ctx, conn.Server)+strings.Join(fields, ", ")+from, func(values [][]byte) error {
-			row, err := formatter.format(values)
+		err = conn.Scan(ctx, selectWithTimeout(ctx, conn.Server)+cmp.Or(strings.Join(fields, ", "), "1")+from, func(values [][]byte) error {
+			row, err := formatter.format(values[:len(columns)])
 			if err == nil {
 				emitErr = emit(row)
 			}
@@ -172,7 +185,7 @@ func fromClause(t *catalog.Table, split gateway.Split, limit string) (string, er
 	if len(conditions) > 0 {
 		text += " WHERE (" + strings.Join(conditions, ") AND (") + ")"
 	}
-	if len(t.Key) > 0 && (limit != "" || !t.Unsorted && split.Where == "") { // whole rows are never sorted
+	if len(t.Key) > 0 && limit != anyRow && (limit != "" || !t.Unsorted && split.Where == "") { // whole rows are never sorted
 		var order []string
 		for _, i := range t.Key {
 			order = append(order, connect.Identifier(t.Columns[i].Name))

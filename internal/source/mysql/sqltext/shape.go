@@ -11,6 +11,7 @@ import (
 	"github.com/pingcap/tidb/pkg/parser/types"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/column"
 )
 
@@ -40,16 +41,7 @@ func (s *Statement) Shapes(before func(gateway.TableName) *gateway.Table) map[ga
 		}
 		return Shape{}
 	}
-	move := func(from, to gateway.TableName) {
-		shape := current(from)
-		after[from] = Shape{Table: Gone(from, s.session.Engine)}
-		after[to] = shape.named(to)
-	}
 	switch node := s.parse().(type) {
-	case *ast.RenameTableStmt:
-		for _, pair := range node.TableToTables {
-			move(s.name(pair.OldTable), s.name(pair.NewTable))
-		}
 	case *ast.CreateIndexStmt:
 		shape := current(s.name(node.Table))
 		after[s.name(node.Table)] = Shape{Table: shape.Table, Guess: shape.Table != nil && len(shape.Table.Key) == 0}
@@ -65,7 +57,10 @@ func (s *Statement) Shapes(before func(gateway.TableName) *gateway.Table) map[ga
 			e := s.edit(Gone(name, s.session.Engine))
 			e.add(node.Cols, node.Constraints, nil)
 			e.options(node.Options)
-			after[name] = e.shape()
+			shape := e.shape()
+			// Without a unique index, a new table that declares no key has none.
+			shape.Guess = shape.Guess && (e.guess || s.tokens.find("UNIQUE", "SERIAL") >= 0)
+			after[name] = shape
 		}
 	case *ast.AlterTableStmt:
 		name := s.name(node.Table)
@@ -74,10 +69,19 @@ func (s *Statement) Shapes(before func(gateway.TableName) *gateway.Table) map[ga
 			e.alter(node.Specs)
 			after[name] = e.shape()
 		}
-		for _, spec := range node.Specs {
-			if spec.Tp == ast.AlterTableRenameTable {
-				move(name, s.name(spec.NewTable))
-			}
+	default:
+		if s.alter != nil {
+			after[s.alter.table] = Shape{}
+		}
+	}
+	for _, step := range s.steps {
+		if step.Kind == source.Renamed {
+			after[step.Table] = current(step.From).named(step.Table)
+		}
+	}
+	for _, name := range s.Tables {
+		if s.Removes(name) {
+			after[name] = Shape{Table: Gone(name, s.session.Engine)}
 		}
 	}
 	return after

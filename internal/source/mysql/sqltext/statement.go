@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 )
 
 // Session is what a statement's meaning depends on.
@@ -12,8 +13,10 @@ type Session struct {
 	Schema  string
 	SQLMode uint64
 	Engine  gateway.Engine
-	// FoldsNames says that the server stores table names in lower case.
+	// FoldsNames says that the server ignores the letter case of table names.
 	FoldsNames bool
+	// ImplicitTimestamps says that a TIMESTAMP is NOT NULL unless it says otherwise.
+	ImplicitTimestamps bool
 }
 
 func (s Session) table(schema, name string) gateway.TableName {
@@ -39,6 +42,10 @@ const (
 	Truncate
 	// DropSchema drops every table of Schema.
 	DropSchema
+	// CreateSequence creates the sequence that Tables names.
+	CreateSequence
+	// DropOther drops views or sequences, whose names Tables has.
+	DropOther
 	// Write changes rows of Tables.
 	Write
 	// Call runs a stored function of Schema that changes rows.
@@ -55,19 +62,25 @@ type Statement struct {
 	Schema string
 	// Text is the statement without passwords.
 	Text string
-	// MovesRows says that a Define adds or removes rows, which the log does not show.
-	MovesRows bool
-	// Creates says that a Define leaves its table empty, unless it has IfNotExists and the table did.
-	Creates, IfNotExists bool
+	// Cascades has those that a Define gives the first of Tables.
+	Cascades []Cascade
 
 	session Session
 	tokens  tokens
+	// steps lacks the drifts that depend on earlier columns, which alter tells.
+	steps   []source.Step
+	alter   *alteration
+	created Columns
+	removed map[gateway.TableName]bool
 }
 
 // Classify says what a statement does.
 func Classify(sql string, session Session) *Statement {
-	ts, _ := tokenize(sql, session.SQLMode)
+	ts, _ := tokenize(sql, session)
 	s := &Statement{Text: redact(sql, ts), session: session, tokens: ts}
+	if ts.at(len(ts) - 1).is(";") {
+		ts = ts[:len(ts)-1]
+	}
 	if ts.at(0).is("SET") && ts.at(1).is("STATEMENT") { // MariaDB's SET STATEMENT a = b FOR ...
 		ts = ts[ts.find("FOR")+1:]
 	}
@@ -150,27 +163,62 @@ func (s *Statement) classifyDefinition(ts tokens) {
 	switch kind := ts.at(object); {
 	case kind.is("DATABASE", "SCHEMA") && (verb.is("DROP") || ts.at(2).is("REPLACE")):
 		s.Class, s.Schema = DropSchema, s.session.table(ts.at(first).text, "").Schema
+		s.step(source.Step{Kind: source.Dropped, Table: gateway.TableName{Schema: s.Schema}})
+	case kind.is("SEQUENCE") && verb.is("CREATE") && first == object+1: // with IF NOT EXISTS, it may be a table
+		s.Class = CreateSequence
+		s.add(ts, first)
+	case kind.is("VIEW", "SEQUENCE") && verb.is("DROP"):
+		s.Class = DropOther
+		for _, item := range ts.from(first).split() {
+			s.add(item, 0)
+		}
 	case kind.is("INDEX"):
 		s.Class = Define
-		s.add(ts, ts.find("ON")+1)
+		name, _ := ts.tableName(ts.find("ON")+1, s.session)
+		s.Tables = append(s.Tables, name)
+		s.step(source.Step{Kind: source.Altered, Table: name})
 	case kind.is("TABLE", "TABLES"):
 		if s.Class = Define; verb.is("DROP") {
 			s.Class = Drop
 		}
-		s.Creates, s.IfNotExists = verb.is("CREATE"), ts.at(object+1).is("IF") && ts.at(object+2).is("NOT")
-		s.add(ts, first)
-		for i := first; i < len(ts); i++ {
-			switch t := ts[i]; {
-			case ts.at(i - 1).is("."):
-			case verb.is("DROP", "RENAME") && t.is(",", "TO"), verb.is("ALTER") && t.is("TABLE"):
-				s.add(ts, i+1)
-			case verb.is("ALTER") && t.is("RENAME") && !ts.at(i+1).is("COLUMN", "INDEX", "KEY"):
-				s.add(ts, ts.skip(i+1, "TO", "AS", "="))
-			case verb.is("ALTER") && t.is("DROP", "TRUNCATE", "EXCHANGE", "CONVERT", "IMPORT", "DISCARD") && ts.at(i+1).is("PARTITION", "TABLE", "TABLESPACE"):
-				s.MovesRows = true
-			case verb.is("CREATE") && t.is("SELECT"):
-				s.Class = Write // the row format logs the definition alone
+		switch rest := ts.from(first); {
+		case verb.is("CREATE"):
+			s.readCreate(rest, ts.at(2).is("REPLACE"), first > object+1)
+		case verb.is("ALTER"):
+			s.readAlter(rest, ts[:object].find("IGNORE") >= 0)
+		case verb.is("RENAME"):
+			s.readRename(rest)
+		default:
+			s.readDrop(rest)
+		}
+		s.addStepTables()
+		if verb.is("CREATE") && ts.selects() {
+			s.Class = Write // the row format logs the definition alone
+		}
+	}
+}
+
+// addStepTables adds the tables that the steps change, in the order in which the statement names them.
+func (s *Statement) addStepTables() {
+	seen := map[gateway.TableName]bool{}
+	for _, step := range s.steps {
+		names := []gateway.TableName{step.Table}
+		if step.Kind == source.Renamed {
+			names = []gateway.TableName{step.From, step.Table}
+		}
+		for _, name := range names {
+			if !seen[name] {
+				s.Tables, seen[name] = append(s.Tables, name), true
 			}
 		}
 	}
+}
+
+func (ts tokens) selects() bool {
+	for i, t := range ts {
+		if t.is("SELECT") && !ts.at(i-1).is(".") {
+			return true
+		}
+	}
+	return false
 }

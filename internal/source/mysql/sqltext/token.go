@@ -10,13 +10,17 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/sluice/sluice/gateway"
 )
 
-// The bits of sql_mode that change how text is read.
+// The bits of sql_mode that change what a statement means.
 const (
 	modeRealAsFloat        = 1
 	modeANSIQuotes         = 4
+	modeMSSQL              = 1 << 10
 	modeNoBackslashEscapes = 1 << 20
+	modeStrict             = 1<<21 | 1<<22
 )
 
 type tokenKind byte
@@ -70,8 +74,9 @@ func isWordByte(b byte) bool {
 
 // tokenize drops comments, but reads those that the server executes. Plain is
 // false if the text has one of those, a hint, or an unclosed quote or comment.
-func tokenize(sql string, mode uint64) (ts tokens, plain bool) {
+func tokenize(sql string, session Session) (ts tokens, plain bool) {
 	plain = true
+	mode := session.SQLMode
 	executed := false
 	past := func(i int, closer string) int {
 		if n := strings.Index(sql[i:], closer); n >= 0 {
@@ -83,7 +88,7 @@ func tokenize(sql string, mode uint64) (ts tokens, plain bool) {
 		switch rest := sql[i:]; {
 		case rest[0] <= ' ':
 			i++
-		case strings.HasPrefix(rest, "/*!") || strings.HasPrefix(rest, "/*M!"):
+		case strings.HasPrefix(rest, "/*!") || strings.HasPrefix(rest, "/*M!") && session.Engine != gateway.MySQL:
 			i, executed, plain = len(sql)-len(strings.TrimLeft(sql[past(i, "!"):], "0123456789")), true, false
 		case executed && strings.HasPrefix(rest, "*/"):
 			i, executed = i+2, false
@@ -91,7 +96,7 @@ func tokenize(sql string, mode uint64) (ts tokens, plain bool) {
 			i, plain = past(i+2, "*/"), plain && strings.Contains(rest[2:], "*/") && rest[2] != '+'
 		case rest[0] == '#' || strings.HasPrefix(rest, "--") && (len(rest) == 2 || rest[2] <= ' ' || rest[2] == 0x7f):
 			i = past(i, "\n")
-		case rest[0] == '`' || rest[0] == '\'' || rest[0] == '"':
+		case rest[0] == '`' || rest[0] == '\'' || rest[0] == '"' || rest[0] == '[' && mode&modeMSSQL != 0:
 			t, closed := readQuoted(sql, i, mode)
 			ts, i, plain = append(ts, t), t.to, plain && closed
 		default:
@@ -111,7 +116,10 @@ func tokenize(sql string, mode uint64) (ts tokens, plain bool) {
 func readQuoted(sql string, from int, mode uint64) (t token, closed bool) {
 	quote := sql[from]
 	t = token{kind: literal, from: from, to: len(sql)}
-	if quote == '`' || quote == '"' && mode&modeANSIQuotes != 0 {
+	if quote == '[' {
+		quote = ']'
+	}
+	if quote == '`' || quote == ']' || quote == '"' && mode&modeANSIQuotes != 0 {
 		t.kind = quotedName
 	}
 	var text []byte
@@ -138,7 +146,7 @@ func readQuoted(sql string, from int, mode uint64) (t token, closed bool) {
 
 // Literals returns the strings in a type such as enum('a','b').
 func Literals(sql string) (texts []string) {
-	ts, _ := tokenize(sql, 0)
+	ts, _ := tokenize(sql, Session{})
 	for _, t := range ts {
 		if t.kind == literal {
 			texts = append(texts, t.text)
@@ -149,7 +157,7 @@ func Literals(sql string) (texts []string) {
 
 // CheckCondition returns an error unless text, put in parentheses on a line of its own, stays inside them, takes no lock and writes no file.
 func CheckCondition(text string) error {
-	ts, plain := tokenize(text, 0)
+	ts, plain := tokenize(text, Session{})
 	if !plain || strings.ContainsRune(text, 0) {
 		return errors.New("it holds an unclosed quote or comment, or a comment that the server would execute")
 	}
