@@ -101,6 +101,7 @@ func New(declared *gateway.Pipeline, options ...Option) (*Pipeline, error) {
 	if p.source, err = openSource(config.Source, p.log); err != nil {
 		return nil, err
 	}
+	p.bindPatterns()
 	if p.store, err = openStore(&config, p.log); err != nil {
 		p.source.Close()
 		return nil, err

@@ -36,6 +36,7 @@ type SnapshotRequest struct {
 // Snapshot leaves a request in the state and returns its id. The leader takes
 // it up within a second; if none runs, it waits for the next.
 func (p *Pipeline) Snapshot(ctx context.Context, request SnapshotRequest) (string, error) {
+	request.Tables = p.foldRequested(ctx, request.Tables)
 	stored := ledger.Request(request)
 	patterns, err := p.vet(stored)
 	if err != nil {
