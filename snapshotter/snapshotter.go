@@ -150,7 +150,7 @@ func (r *reading) steps(ctx context.Context) error {
 }
 
 func (r *reading) read(ctx context.Context) error {
-	view, err := shape.New(r.Pipeline.Tables, r.order.Split.Table)
+	view, err := shape.RulesOf(r.Pipeline).View(r.order.Split.Table, r.order.Past)
 	if err != nil {
 		return err
 	}

@@ -83,8 +83,11 @@ func wipe(ctx context.Context, config wiring.Streamer, lease state.Lease, force 
 
 	head := ledger.Head{Phase: phase, Owner: old.Owner, Generation: old.Generation, Unsettled: old.Unsettled, Resnapshot: true}
 	update := state.Update{Put: map[string][]byte{ledger.HeadRecord: ledger.Encode(&head)}}
-	for name := range view.Records {
-		if name != ledger.HeadRecord {
+	for name, data := range view.Records {
+		// Only force gives up a record that is damaged.
+		_, damage := ledger.Decode(map[string][]byte{name: data})
+		kept := phase == ledger.WasReset && ledger.OutlastsReset(name) && (damage == nil || !force)
+		if name != ledger.HeadRecord && !kept {
 			update.Delete = append(update.Delete, name)
 		}
 	}

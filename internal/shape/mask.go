@@ -3,17 +3,22 @@
 package shape
 
 import (
+	"bytes"
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
 	"hash"
+	"regexp"
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
 )
 
-var redacted = []byte("***")
+var (
+	redacted = []byte("***")
+	digest   = regexp.MustCompile(`^[0-9a-f]{64}$`)
+)
 
 // View is one shape of a table as the sinks see it. It is not safe for concurrent use.
 type View struct {
@@ -36,32 +41,28 @@ type Buffer struct {
 	sum  [sha256.Size]byte
 }
 
-// New applies the rules that match the table. It refuses to hide a key column.
-func New(rules []gateway.TableRule, table *gateway.Table) (*View, error) {
+// View applies the rules that follow the table. It refuses to hide a key column.
+func (r Rules) View(table *gateway.Table, past Past) (*View, error) {
 	visible := *table
 	visible.Columns, visible.Key = nil, slices.Clone(table.Key)
 	steps, changed := []step{}, false
 	for i, column := range table.Columns {
-		excluded, mask, key := treatment(rules, table.TableName, column.Name)
+		treatment, key := r.Treat(table.TableName, past, r.Column(past, column.Name))
 		keyPart := slices.Index(table.Key, i)
-		hidden := excluded || mask != ""
-		if changed = changed || hidden; hidden && keyPart >= 0 {
-			return nil, &gateway.Problem{
-				Err: fmt.Errorf("column %q is part of the key of %s, so it cannot be excluded or masked: keys order events and are kept in the state", column.Name, table.TableName),
-				Fix: "take the column out of the table block, or give the table a key that is not sensitive",
-			}
+		if changed = changed || treatment != Sent; treatment != Sent && keyPart >= 0 {
+			return nil, hiddenKey(table.TableName, column.Name, past)
 		}
-		if excluded {
+		if treatment == Excluded {
 			continue
 		}
 		if keyPart >= 0 {
 			visible.Key[keyPart] = len(steps)
 		}
-		next := step{from: i, redact: mask == gateway.MaskRedact}
-		if mask == gateway.MaskHash {
+		next := step{from: i, redact: treatment == Redacted}
+		if treatment == Hashed {
 			next.mac = hmac.New(sha256.New, []byte(key))
 		}
-		if hidden {
+		if treatment != Sent {
 			column = gateway.Column{Name: column.Name, Type: "text", Base: "text", Kind: gateway.KindText}
 		}
 		steps, visible.Columns = append(steps, next), append(visible.Columns, column)
@@ -72,21 +73,43 @@ func New(rules []gateway.TableRule, table *gateway.Table) (*View, error) {
 	return &View{Table: &visible, steps: steps}, nil
 }
 
-// treatment joins the rules for one column. The one that hides most wins.
-func treatment(rules []gateway.TableRule, table gateway.TableName, column string) (excluded bool, mask gateway.Mask, key string) {
-	for _, rule := range rules {
-		if !rule.Table.Match(table) {
-			continue
-		}
-		excluded = excluded || slices.Contains(rule.ExcludeColumns, column)
-		if next, found := rule.Mask[column]; found && (mask == "" || next != gateway.MaskHash) {
-			mask, key = gateway.MaskRedact, rule.MaskKey
-			if next == gateway.MaskHash {
-				mask = next
-			}
+func hiddenKey(table gateway.TableName, column string, past Past) error {
+	fix := "list the table in exclude_tables, or give it a key that is not sensitive; if the column may be sent, "
+	if len(past.Copies) > 0 {
+		fix += fmt.Sprintf("give %s a table block of its own that lists it in columns: it looks like a copy of %s", table, past.Copies[0])
+	} else {
+		fix += "change the table block that hides it"
+	}
+	return &gateway.Problem{
+		Err: fmt.Errorf("column %q is part of the key of %s, so it cannot be excluded or masked: keys order events and are kept in the state", column, table),
+		Fix: fix,
+	}
+}
+
+// Masks describes how the visible columns are masked, which their types do not show.
+func (v *View) Masks() string {
+	masks := []byte("masks")
+	for i, step := range v.steps {
+		if step.redact {
+			masks = fmt.Appendf(masks, " %d", i)
+		} else if step.mac != nil {
+			step.mac.Reset()
+			masks = fmt.Appendf(masks, " %d:%.2x", i, step.mac.Sum(nil)) // too short to confirm a guess at the key
 		}
 	}
-	return excluded, mask, key
+	return string(masks)
+}
+
+// LooksMasked reports whether a visible row has the form that Apply gives it.
+func (v *View) LooksMasked(row gateway.Row) bool {
+	for i, step := range v.steps {
+		switch value := row[i]; {
+		case value.Presence != gateway.Present:
+		case step.redact && !bytes.Equal(value.Data, redacted), step.mac != nil && !digest.Match(value.Data):
+			return false
+		}
+	}
+	return true
 }
 
 // Apply returns the visible row. It is valid for as long as row is, and until buffer's next use.

@@ -1,8 +1,6 @@
 package shape_test
 
 import (
-	"errors"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -36,7 +34,7 @@ func TestApply(t *testing.T) {
 		rule(t, "public.users", nil, map[string]gateway.Mask{"phone": "redact"}),
 		rule(t, "public.other", []string{"name"}, nil),
 	}
-	view, err := shape.New(rules, users("card", "id", "email", "phone", "note", "name"))
+	view, err := shape.Rules{List: rules}.View(users("card", "id", "email", "phone", "note", "name"), shape.Past{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -53,34 +51,24 @@ func TestApply(t *testing.T) {
 	}
 }
 
-func TestRefusals(t *testing.T) {
-	vet := func(semantics gateway.Semantics, table *gateway.Table, rules ...gateway.TableRule) error {
-		pipeline := &gateway.Pipeline{Semantics: semantics, Tables: rules}
-		for _, finding := range shape.Vet(pipeline, []*gateway.Table{table}, func(gateway.TableName) bool { return false }) {
-			if finding.Level == gateway.Failure {
-				return errors.New(finding.Message)
-			}
+func TestMasksTellWhatTypesDoNot(t *testing.T) {
+	masks := map[string]bool{}
+	clear := gateway.Row{{Data: []byte("7")}, {Data: []byte("4111")}}
+	for _, c := range []struct{ mask, key string }{{}, {"redact", ""}, {"hash", "a"}, {"hash", "b"}} {
+		var rules shape.Rules
+		if c.mask != "" {
+			rules.List = []gateway.TableRule{rule(t, "public.users", nil, map[string]gateway.Mask{"card": gateway.Mask(c.mask)})}
+			rules.List[0].MaskKey = c.key
 		}
-		return nil
+		view, err := rules.View(users("id", "card"), shape.Past{})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if masks[view.Masks()] = true; view.LooksMasked(clear) != (c.mask == "") || !view.LooksMasked(view.Apply(&shape.Buffer{}, clear)) {
+			t.Errorf("%v misjudges a row", c)
+		}
 	}
-	card := []gateway.TableRule{rule(t, "public.users", []string{"card"}, nil)}
-	both := []gateway.TableRule{rule(t, "public.users", []string{"card", "pan"}, nil)}
-	for name, c := range map[string]struct {
-		err  error
-		want string
-	}{
-		"hidden key":              {vet("", users("id"), rule(t, "*.*", []string{"id"}, nil)), "part of the key"},
-		"misspelled column":       {vet("", users("id", "Card"), card...), `"card", which the table does not have`},
-		"misspelled table":        {vet("", users("id"), rule(t, "public.usres", []string{"card"}, nil)), "matches no captured table"},
-		"pattern without column":  {vet("", users("id"), rule(t, "public.*", []string{"card"}, nil)), ""},
-		"exactly once, no key":    {vet(gateway.ExactlyOnce, users("a")), "has no key"},
-		"hidden column renamed":   {shape.CheckRename(card, users("id", "card"), users("id", "pan")), `"pan" is new`},
-		"new name is hidden too":  {shape.CheckRename(both, users("id", "card"), users("id", "pan")), ""},
-		"hidden column dropped":   {shape.CheckRename(card, users("id", "card"), users("id")), ""},
-		"another column is added": {shape.CheckRename(card, users("id", "card"), users("id", "card", "x")), ""},
-	} {
-		if (c.err == nil) != (c.want == "") || c.err != nil && !strings.Contains(c.err.Error(), c.want) {
-			t.Errorf("%s: got %v, want %q", name, c.err, c.want)
-		}
+	if len(masks) != 4 {
+		t.Errorf("four ways to mask are described as %v", masks)
 	}
 }

@@ -64,23 +64,23 @@ type Drift struct {
 
 // Relation is a table or partition as the catalog of a database that numbers them has it.
 type Relation struct {
-	ID   uint32
-	Name gateway.TableName
+	ID   uint32            `json:"id"`
+	Name gateway.TableName `json:"name"`
 	// Root is the selected table that it is a partition of, at any depth, or 0.
-	Root uint32
+	Root uint32 `json:"root,omitempty"`
 	// Attributes is in the order of their numbers. It is nil if the table was not examined.
-	Attributes []Attribute
+	Attributes []Attribute `json:"attributes"`
 }
 
 // Attribute is a column that a Relation has, or had.
 type Attribute struct {
 	// Number is never given to another column of the table.
-	Number int
+	Number int `json:"number"`
 	// Name is "" for a column that was dropped. DroppedBy is then the transaction that did it, or 0 if that was long ago.
-	Name      string
-	DroppedBy uint32
+	Name      string `json:"name,omitempty"`
+	DroppedBy uint32 `json:"dropped_by,omitempty"`
 	// Unsent says that the log does not carry it.
-	Unsent bool
+	Unsent bool `json:"unsent,omitempty"`
 }
 
 // Identity tells the table and its sent columns from any others that have the same names.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/shape/lineage"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/state/ledger"
@@ -47,7 +47,7 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 
 	var owner string
 	var at *source.Boundary
-	known := func(gateway.TableName) bool { return false }
+	stored := &ledger.Book{}
 	check(func(ctx context.Context) []gateway.Finding {
 		findings := p.store.Check(ctx)
 		for _, finding := range findings {
@@ -57,7 +57,7 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		}
 		book, _, err := ledger.Read(ctx, p.store)
 		if err == nil {
-			known, err = book.Knows, book.Head.Admits(p.config)
+			stored, err = book, book.Head.Admits(p.config)
 			if owner = book.Head.Owner; book.Head.Phase == ledger.Streaming {
 				at = &book.Head.Boundary
 			}
@@ -71,11 +71,7 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		findings := p.source.Check(ctx, owner, at)
 		// If this fails, so did the check above, which says why.
 		if found, err := p.source.Describe(ctx); err == nil {
-			var tables []*gateway.Table
-			for _, captured := range found.Tables {
-				tables = append(tables, captured.Table)
-			}
-			findings = append(findings, shape.Vet(p.config, tables, known)...)
+			findings = append(findings, lineage.Check(p.config, stored, found)...)
 		}
 		return findings
 	})

@@ -10,13 +10,18 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/state/rowcodec"
 )
 
 // Protocol changes whenever a streamer and a function of different releases would misunderstand each other.
-const Protocol = 1
+// A function also serves the streamers of earlier ones, back to oldestProtocol.
+const (
+	Protocol       = 2
+	oldestProtocol = 1
+)
 
 // Errors that prove that an invocation did nothing.
 var (
@@ -34,6 +39,8 @@ type Order struct {
 
 	ID    string        `json:"id"`
 	Split gateway.Split `json:"split"`
+	// Past is the table's, by which the rules know it.
+	Past shape.Past `json:"past,omitzero"`
 	// Passed covers the transactions before the window. The low watermark waits for them.
 	Passed []byte `json:"passed"`
 	// Sinks get the rows straight away, at Position. If there are none, the rows are staged.
@@ -55,7 +62,7 @@ func ParseOrder(payload []byte, hash string) (*Order, error) {
 	if err := json.Unmarshal(payload, &head); err != nil {
 		return nil, fmt.Errorf("the attempt is not one that a streamer sends: %w", err)
 	}
-	if head.Protocol != Protocol || head.Hash != hash {
+	if head.Protocol < oldestProtocol || head.Protocol > Protocol || head.Hash != hash {
 		return nil, fmt.Errorf("%w: the function has file %.12s and protocol %d, the streamer %.12s and %d",
 			ErrMismatch, hash, Protocol, head.Hash, head.Protocol)
 	}

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/gateway"
@@ -48,6 +49,17 @@ type Head struct {
 	// Resnapshot makes the next start snapshot every table, even with initial = false.
 	Resnapshot bool            `json:"resnapshot,omitempty"`
 	Sinks      map[string]Sink `json:"sinks,omitempty"`
+	// Selection is nil until a leader has listed the tables.
+	Selection *Selection `json:"selection,omitempty"`
+}
+
+// Selection tells a table that is new to the database from one that is only new to the file.
+type Selection struct {
+	// Tables and Excluded are the source's patterns at the last start.
+	Tables   []string `json:"tables"`
+	Excluded []string `json:"excluded,omitempty"`
+	// Newest is the greatest number of any table at the first start, where tables have one.
+	Newest uint32 `json:"newest,omitempty"`
 }
 
 // Sink is what must stay the same for a sink's order to hold, and its encoder's state at the checkpoint.
@@ -115,4 +127,13 @@ func (h *Head) validate() error {
 		return nil
 	}
 	return fmt.Errorf("unknown phase %q", h.Phase)
+}
+
+// Had reports whether the patterns selected a name, in any letter case. A nil Selection has none.
+func (s *Selection) Had(name gateway.TableName) bool {
+	matches := func(text string) bool {
+		pattern, err := gateway.ParsePattern(text)
+		return err == nil && gateway.Patterns{pattern}.FoldedWhen(func() bool { return true }).Match(name)
+	}
+	return s != nil && slices.ContainsFunc(s.Tables, matches) && !slices.ContainsFunc(s.Excluded, matches)
 }

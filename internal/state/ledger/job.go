@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/rowcodec"
 )
 
@@ -29,6 +30,8 @@ type Job struct {
 	Table gateway.TableName `json:"table"`
 	Sinks []string          `json:"sinks"`
 	Where string            `json:"where,omitempty"`
+	// Part is as in a gateway.Split.
+	Part string `json:"part,omitempty"`
 	// Requests lists the requests that it answers.
 	Requests []string `json:"requests,omitempty"`
 	// Needed says that Sluice itself scheduled it, and tries again if it fails.
@@ -37,6 +40,8 @@ type Job struct {
 	Withhold []string `json:"withhold,omitempty"`
 	// Clear says that a TRUNCATE must be sent, and checkpointed, before the first row.
 	Clear bool `json:"clear,omitempty"`
+	// Outdated says that the table became stale after it began, so its end does not mend that.
+	Outdated bool `json:"outdated,omitempty"`
 
 	State JobState `json:"state"`
 	Error string   `json:"error,omitempty"`
@@ -73,7 +78,13 @@ type Cut struct {
 	// Table is the shape that was read, and Visible that of the stored rows, after masks.
 	Table   *gateway.Table `json:"table"`
 	Visible *gateway.Table `json:"visible"`
+	// Masks is shape.View's, or "" in a cut of format 1. Relation is the table's, if it has one.
+	Masks    string           `json:"masks,omitempty"`
+	Relation *source.Relation `json:"relation,omitempty"`
 }
+
+// Whole reports whether the job reads all of its table.
+func (j *Job) Whole() bool { return j.Where == "" && j.Part == "" }
 
 // Active reports whether the job has work that goes on by itself.
 func (j *Job) Active() bool { return j.State == Waiting || j.State == Running }

@@ -20,10 +20,12 @@ import (
 
 // The records' names.
 const (
-	HeadRecord  = "head"
-	tablePrefix = "table/"
-	shapePrefix = "shape/"
-	jobPrefix   = "job/"
+	HeadRecord    = "head"
+	RetiredRecord = "retired"
+	lineagePrefix = "lineage/"
+	tablePrefix   = "table/"
+	shapePrefix   = "shape/"
+	jobPrefix     = "job/"
 )
 
 // TableRecord names a Table's record.
@@ -32,39 +34,11 @@ func TableRecord(name gateway.TableName) string { return tablePrefix + name.Stri
 // ShapeRecord names a Shape's record.
 func ShapeRecord(name gateway.TableName) string { return shapePrefix + name.String() }
 
+// OutlastsReset reports whether a record is kept when all else starts over. A column must stay hidden then too.
+func OutlastsReset(record string) bool { return strings.HasPrefix(record, lineagePrefix) }
+
 // JobRecord names a Job's record.
 func JobRecord(id string) string { return jobPrefix + id }
-
-// Table says that a table is captured.
-type Table struct {
-	Name     gateway.TableName `json:"name"`
-	Identity string            `json:"identity"`
-	// Sinks lists the sinks whose first snapshot of it has been scheduled or waived.
-	Sinks []string `json:"sinks"`
-	// Listeners lists the sinks that get its changes but no snapshot rows.
-	Listeners []string `json:"listeners,omitempty"`
-	// Gone says that the catalog no longer lists it.
-	Gone bool `json:"gone,omitempty"`
-	// Stale has, by sink, why its consumers' rows may differ from the table's.
-	Stale map[string]Staleness `json:"stale,omitempty"`
-}
-
-// Staleness is why a sink's consumers may hold other rows than a table does.
-type Staleness struct {
-	// Reason is the latest cause, and Since when the first was noticed.
-	Reason string    `json:"reason"`
-	Since  time.Time `json:"since"`
-	// Deletes says that consumers may hold rows that are gone, which a snapshot does not remove.
-	Deletes bool `json:"deletes,omitempty"`
-}
-
-// Shape is a table's columns at the checkpoint.
-type Shape struct {
-	Table *gateway.Table `json:"table"`
-	// Announced says that Table was worked out from a DDL statement that has been
-	// sent, so a row that differs from it is not a second DDL.
-	Announced bool `json:"announced,omitempty"`
-}
 
 // Request is the body of a request for the leader.
 type Request struct {
@@ -94,9 +68,11 @@ func (r Request) Patterns() (gateway.Patterns, error) {
 
 // Book is all of a pipeline's records.
 type Book struct {
-	Head   Head
-	Tables map[gateway.TableName]*Table
-	Shapes map[gateway.TableName]Shape
+	Head     Head
+	Tables   map[gateway.TableName]*Table
+	Shapes   map[gateway.TableName]Shape
+	Retired  Retired
+	Lineages []*Lineage
 	// Jobs is in the order in which they were added.
 	Jobs []*Job
 }
@@ -150,6 +126,12 @@ func (b *Book) decode(name string, data []byte) error {
 		}
 		b.Shapes[shape.Table.TableName] = shape
 		return nil
+	case name == RetiredRecord:
+		return decode(data, &b.Retired, b.Retired.validate)
+	case strings.HasPrefix(name, lineagePrefix):
+		lineage := &Lineage{}
+		b.Lineages = append(b.Lineages, lineage)
+		return decode(data, lineage, lineage.validate)
 	case strings.HasPrefix(name, jobPrefix):
 		job := &Job{}
 		b.Jobs = append(b.Jobs, job)
@@ -166,7 +148,7 @@ func decode(data []byte, record any, validate func() error) error {
 }
 
 // Encode returns a record's bytes.
-func Encode[T Head | Table | Shape | Job](record *T) []byte {
+func Encode[T Head | Table | Shape | Retired | Lineage | Job](record *T) []byte {
 	data, err := json.Marshal(record)
 	if err != nil {
 		panic(err) // the records hold nothing that JSON cannot

@@ -1,13 +1,14 @@
-// Package catalog knows the captured tables. It watches the database's catalog,
-// and schedules what each table is owed, which [Owed] decides without any I/O.
+// Package catalog knows the captured tables, as of the stream's place. It follows
+// them through the log's steps and through looks at the database's catalog, and
+// schedules what each is owed, which [Owed] decides without any I/O.
 //
-// A table's record and the snapshot that it is owed are stored in one write.
-// No attempt starts on a table whose columns may have changed since the last look.
+// A look takes effect only once the stream has reached it, and not for a table of
+// which the log has told more since it began. So no snapshot reads a table whose
+// past is still unread. A table's record and its snapshot are stored in one write.
 package catalog
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -16,6 +17,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/shape/lineage"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/streamer/internal/loop"
@@ -26,251 +28,275 @@ import (
 type Records interface {
 	Put(name string, data []byte)
 	PutWhenPassed(name string, data []byte)
-	Remove(name string)
+}
+
+// Source is what a Catalog asks of the database.
+type Source interface {
+	Capture(ctx context.Context, owner string) (source.Catalog, error)
+	HighWatermark(ctx context.Context) ([]byte, error)
+	HasRows(ctx context.Context, split gateway.Split) (bool, error)
+	Inspect(ctx context.Context, id, xid uint32) (*source.Relation, error)
 }
 
 // Config is what a Catalog is made of.
 type Config struct {
 	Pipeline *gateway.Pipeline
-	// Capture is the source's, for this pipeline's owner.
-	Capture func(context.Context) (source.Catalog, error)
-	Machine *machine.Machine
-	Records Records
-	Loop    loop.Loop
+	Source   Source
+	Machine  *machine.Machine
+	Records  Records
+	Loop     loop.Loop
 	// Await holds the stream where it is, and handles events until done.
-	Await   func(done func() bool) error
+	Await func(done func() bool) error
+	// Reached reports whether the boundary where the stream stands is at or past a high watermark.
+	Reached func(watermark []byte) bool
+	// Changed is told when what Admit returned for a name no longer holds.
+	Changed func(gateway.TableName)
 	Log     *slog.Logger
 	Monitor *monitor.Monitor
 }
 
 // Catalog belongs to the loop.
 type Catalog struct {
-	config  Config
-	watcher *watcher
-	tables  map[gateway.TableName]*Table
-	// last is what look number lastLook found.
-	last     source.Catalog
-	lastLook int
+	*registry
+	looks   *looks
+	lineage *lineage.Tracker
+	// numbered says that the database numbers its tables, rather than log their DDL.
+	numbered bool
+	// partitions has those that the log has announced for the change that comes next.
+	partitions []source.Step
+	// vetted is what the rules' last test found.
+	vetted []gateway.Finding
 }
 
-// Table is a table that is captured, or once was.
+// Table is a name that is captured, or once was.
 type Table struct {
 	record ledger.Table
+	// recorded is false until a row or a look shows the table. Fresh says that only this leader's first look has.
+	recorded, fresh bool
+	// awaited says that a table that has no record yet was renamed to it.
+	awaited bool
+	// accounted is the record's Through as it was stored. The log before that is being read again.
+	accounted gateway.Position
+
 	// shape is its columns at the stream's place, which may be older than the catalog's.
 	shape ledger.Shape
-	// described is its shape in the catalog, which counts once look number describedBy is applied.
-	described   *gateway.Table
-	describedBy int
-	estimate    int64
+	// seen is what the log last announced under the name, on a database that numbers its tables.
+	seen announcement
+	// recreated says that a TRUNCATE is to follow the next DDL.
+	recreated bool
+
+	// found is how the last look listed it, or nil.
+	found *source.Captured
+	// suspicion is what one look showed, and the next must confirm.
+	suspicion string
+}
+
+type announcement struct {
+	id      uint32
+	columns []string
+	past    shape.Past
+	doubt   bool
 }
 
 // Shape returns the table's columns at the stream's place. They are nil if they are unknown.
 func (t *Table) Shape() ledger.Shape { return t.shape }
 
+// TakeRecreated reports, once, that the DDL at hand creates a table under a name of which consumers may hold rows.
+func (t *Table) TakeRecreated() bool {
+	recreated := t.recreated
+	t.recreated = false
+	return recreated
+}
+
+func (t *Table) live() bool { return t.recorded && !t.record.Gone }
+
 // New returns a Catalog that knows no table yet.
 func New(config Config) *Catalog {
 	return &Catalog{
-		config: config,
-		tables: map[gateway.TableName]*Table{},
-		watcher: &watcher{
-			loop: config.Loop, log: config.Log, wake: loop.NewSignal(),
-			interval: config.Pipeline.CatalogInterval, capture: config.Capture,
-		},
+		registry: &registry{config: config, tables: map[gateway.TableName]*Table{}, stale: map[*Table]bool{}},
+		looks:    newLooks(config),
 	}
 }
 
-// Open restores the stored tables that the file still selects, and takes a first look.
+// Open restores the stored tables, takes a first look, and schedules what the changes to the file call for.
+// It keeps the book's head up to date.
 func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
-	now := c.config.Loop.Now()
-	for name, record := range book.Tables {
-		if c.config.Pipeline.Source.Captures(name) {
-			c.tables[name] = &Table{record: *record, shape: book.Shapes[name]}
-			continue
-		}
-		c.config.Records.Remove(ledger.TableRecord(name))
-		c.config.Records.Remove(ledger.ShapeRecord(name))
-		c.config.Machine.Drop(now, name, "the table left the pipeline file")
-	}
-	c.config.Machine.KeepSinks(now, func(table gateway.TableName, sink string) bool {
-		sinks, _ := audience(c.config.Pipeline, table)
-		return c.tables[table] != nil && slices.Contains(sinks, sink)
-	})
-
-	found, err := c.config.Capture(ctx)
+	first, err := c.looks.first(ctx, book.Head.Owner)
 	if err != nil {
 		return err
 	}
-	if err := source.Refusal(found.Findings); err != nil {
-		return err
+	c.at, c.retired, c.numbered = book.Head.Position(), book.Retired, first.Numbering != ""
+	isNew := lineage.Newness(book)
+	c.lineage = lineage.Open(c.config.Pipeline, book, first, isNew)
+
+	now, known := c.config.Loop.Now(), map[uint32]bool{}
+	for name, record := range book.Tables {
+		c.restore(record, book.Shapes[name])
+		known[record.ID()] = true
 	}
-	return c.apply(found, book.Head.Resnapshot)
+	c.config.Machine.KeepSinks(now, func(name gateway.TableName, sink string) bool {
+		sinks, _ := audience(c.config.Pipeline, name)
+		return c.tables[name] != nil && c.tables[name].live() && slices.Contains(sinks, sink)
+	})
+	keyed := map[gateway.TableName]bool{}
+	for _, captured := range first.Tables {
+		keyed[captured.Table.TableName] = len(captured.Table.Key) > 0
+	}
+	for _, table := range c.sorted() {
+		if name := table.record.Name; table.live() {
+			clearing := slices.ContainsFunc(book.Jobs, func(job *ledger.Job) bool { return job.Table == name && job.Clear })
+			c.settle(table, Occasion{Keyless: table.record.Key == keyless || !keyed[name], Clearing: clearing})
+			c.mendIfAsked(table)
+		}
+	}
+	for _, captured := range first.Tables {
+		name, id := captured.Table.TableName, idOf(&captured)
+		// One that came after the first start may be in the unread log, which then tells how.
+		late := !book.Head.Resnapshot && (isNew(name, id) || id != 0 && known[id])
+		if c.tables[name] == nil && !late {
+			c.adopt(captured, book.Head.Resnapshot)
+		}
+	}
+	c.noteSelection(&book.Head, first)
+	c.takeNews()
+	c.arrived(ctx, c.looks.pending[0])
+	return nil
+}
+
+func (c *Catalog) restore(record *ledger.Table, stored ledger.Shape) {
+	table := &Table{record: *record, recorded: true, accounted: record.Through, shape: stored}
+	c.tables[record.Name] = table
+	if record.Key == "" && !record.Empty && stored.Table != nil && !stored.Announced && record.Through == (gateway.Position{}) {
+		table.record.Key = machine.KeyShape(stored.Table) // format 1 has none
+	}
+	c.count(table)
+	switch {
+	case !c.config.Pipeline.Source.Captures(record.Name):
+		c.lose(table, "the table left the pipeline file")
+	case record.Gone:
+		c.leaving = append(c.leaving, table)
+	}
+}
+
+// adopt records a table that was there before the file selected it.
+func (c *Catalog) adopt(captured source.Captured, wasReset bool) {
+	table := c.entry(captured.Table.TableName)
+	table.fresh, table.shape = true, ledger.Shape{Table: captured.Table, Past: c.Past(captured.Table.TableName, captured.Relation)}
+	c.config.Records.Put(ledger.ShapeRecord(table.record.Name), ledger.Encode(&table.shape))
+	table.record.Identity = captured.Identity
+	c.welcome(table, captured.Table, Occasion{Reset: wasReset, EstimatedRows: captured.EstimatedRows})
+}
+
+// noteSelection notes in the head which tables this start has dealt with.
+func (c *Catalog) noteSelection(head *ledger.Head, first source.Catalog) {
+	selection := &ledger.Selection{}
+	if head.Selection != nil {
+		selection.Newest = head.Selection.Newest
+	} else {
+		for _, relation := range first.Relations {
+			selection.Newest = max(selection.Newest, relation.ID)
+		}
+	}
+	for _, pattern := range c.config.Pipeline.Source.Tables {
+		selection.Tables = append(selection.Tables, pattern.String())
+	}
+	for _, pattern := range c.config.Pipeline.Source.ExcludeTables {
+		selection.Excluded = append(selection.Excluded, pattern.String())
+	}
+	head.Selection = selection
 }
 
 // Watch takes further looks until the term ends.
 func (c *Catalog) Watch(ctx context.Context) {
-	first := c.last
-	c.config.Loop.Go(func() error {
-		return c.watcher.run(ctx, first, func(look int, found source.Catalog) error {
-			c.lastLook = look
-			return c.apply(found, false)
-		})
-	})
+	c.looks.watch(ctx, func(l *look) { c.arrived(ctx, l) })
 }
 
 // Listed counts the tables that the last look found.
-func (c *Catalog) Listed() int { return len(c.last.Tables) }
+func (c *Catalog) Listed() int { return len(c.looks.latest.Tables) }
 
-// Find returns the table that a change belongs to, or nil if it is not
-// captured. For a new one it waits for a look, because its first snapshot
-// decides what becomes of the change.
-func (c *Catalog) Find(name gateway.TableName) (*Table, error) {
-	if table := c.tables[name]; table != nil || !c.config.Pipeline.Source.Captures(name) {
-		return table, nil
-	}
-	look := c.watcher.request()
-	if err := c.config.Await(func() bool { return c.tables[name] != nil || c.lastLook >= look }); err != nil {
-		return nil, err
-	}
-	if c.tables[name] == nil {
-		c.tables[name] = &Table{}
-		c.store(c.tables[name], ledger.Table{Name: name, Gone: true})
-	}
-	return c.tables[name], nil
+// Look asks for a look, and returns a test of whether one that began after now has taken effect.
+func (c *Catalog) Look() (done func() bool) {
+	number := c.looks.ask(c.looks.next())
+	return func() bool { return c.looks.applied >= number }
 }
 
-// Reread keeps new attempts off a known table until the catalog has been read again.
-func (c *Catalog) Reread(name gateway.TableName) { c.tables[name].describedBy = c.watcher.request() }
+// Settled reports whether every look that was asked for has taken effect.
+func (c *Catalog) Settled() bool { return c.looks.applied >= int(c.looks.wanted.Load()) }
 
-// Describe returns a table's shape in the catalog, or nil if it must not be read now.
+// Reread keeps new attempts off a table until the catalog has been read again.
+func (c *Catalog) Reread(name gateway.TableName) { c.looks.outdate(name) }
+
+// Describe returns a table's shape in the catalog, or nil if it must not be read now. It then asks for the look that it needs.
 func (c *Catalog) Describe(name gateway.TableName) *gateway.Table {
-	if table := c.tables[name]; table != nil && c.lastLook >= table.describedBy {
-		return table.described
+	table := c.tables[name]
+	if needed := c.looks.outdated[name]; needed > c.looks.applied {
+		c.looks.ask(needed)
+	} else if table != nil && table.found != nil {
+		return table.found.Table
 	}
 	return nil
 }
 
-// Reshape records the shape that a known table has from the stream's place on.
-func (c *Catalog) Reshape(table *Table, next ledger.Shape) error {
-	old, name := table.shape.Table, table.record.Name
-	table.shape = next
-	c.config.Records.PutWhenPassed(ledger.ShapeRecord(name), ledger.Encode(&next))
-	if old == nil || old.SameShape(next.Table) {
-		return nil
-	}
-	if err := shape.CheckRename(c.config.Pipeline.Tables, old, next.Table); err != nil {
-		return err
-	}
-	c.Reread(name)
-	if columns := newColumns(old, next.Table); len(columns) > 0 && len(old.Columns) > 0 {
-		c.config.Log.Warn("a table has new or retyped columns, and the database logs no change for its existing rows; "+
-			"to send them again, run `sluice snapshot` with --table", "table", name.String(), "columns", columns)
+// Relation returns that of the shape that Describe has just returned, or nil if it has none.
+func (c *Catalog) Relation(name gateway.TableName) *source.Relation {
+	if table := c.tables[name]; table != nil && table.found != nil {
+		return table.found.Relation
 	}
 	return nil
 }
 
-func newColumns(old, next *gateway.Table) []string {
-	var names []string
-	for _, column := range next.Columns {
-		same := func(c gateway.Column) bool { return c.Name == column.Name && c.Type == column.Type }
-		if !slices.ContainsFunc(old.Columns, same) {
-			names = append(names, column.Name)
-		}
-	}
-	return names
+// Past returns that of a relation or, if that is nil, that of the name at the stream's place.
+func (c *Catalog) Past(name gateway.TableName, relation *source.Relation) shape.Past {
+	return c.lineage.Past(name, relation)
 }
 
 // Jobs returns, by name, a whole snapshot of each listed table that the patterns match and some sink takes.
 func (c *Catalog) Jobs(patterns gateway.Patterns) []*ledger.Job {
 	var jobs []*ledger.Job
-	byName := func(a, b gateway.TableName) int { return strings.Compare(a.String(), b.String()) }
-	for _, name := range slices.SortedFunc(maps.Keys(c.tables), byName) {
-		table := c.tables[name]
-		sinks, _ := audience(c.config.Pipeline, name)
-		if patterns.Match(name) && !table.record.Gone && len(sinks) > 0 {
-			jobs = append(jobs, &ledger.Job{Table: name, Sinks: sinks, EstimatedRows: table.estimate})
+	for _, table := range c.sorted() {
+		if record := &table.record; patterns.Match(record.Name) && table.live() && !record.Unlisted && len(record.Sinks) > 0 {
+			jobs = append(jobs, &ledger.Job{Table: record.Name, Sinks: record.Sinks, EstimatedRows: table.estimate()})
 		}
 	}
 	return jobs
 }
 
-// apply schedules what the tables of one look are owed.
-func (c *Catalog) apply(found source.Catalog, resnapshot bool) error {
-	c.report(found.Findings)
-	c.last = found
-	listed := make(map[gateway.TableName]bool, len(found.Tables))
-	for _, captured := range found.Tables {
-		listed[captured.Table.TableName] = true
-		if err := c.follow(captured, resnapshot); err != nil {
-			return err
-		}
+func (t *Table) estimate() int64 {
+	if t.found == nil {
+		return 0
 	}
-	now := c.config.Loop.Now()
-	for name, table := range c.tables {
-		if listed[name] || table.record.Gone {
-			continue
-		}
-		c.config.Log.Warn("a captured table is gone, or can no longer be captured", "table", name.String())
-		record := table.record
-		record.Gone, table.described = true, nil
-		c.store(table, record)
-		c.config.Machine.Drop(now, name, "the table is gone")
-	}
-	c.config.Machine.Jobs.Prune(now, func(name gateway.TableName) bool { return listed[name] })
-	return nil
+	return t.found.EstimatedRows
 }
 
-func (c *Catalog) follow(captured source.Captured, resnapshot bool) error {
-	name := captured.Table.TableName
-	table := c.tables[name]
-	if table == nil {
-		table = &Table{shape: ledger.Shape{Table: captured.Table}}
-		c.tables[name] = table
-		c.config.Records.Put(ledger.ShapeRecord(name), ledger.Encode(&table.shape))
-		c.store(table, ledger.Table{Name: name, Identity: captured.Identity})
-	}
-	// A snapshot may read the new columns before the log shows them.
-	if logged := table.shape.Table; logged != nil && !logged.SameShape(captured.Table) {
-		if err := shape.CheckRename(c.config.Pipeline.Tables, logged, captured.Table); err != nil {
-			return err
-		}
-	}
-	table.described, table.estimate = captured.Table, captured.EstimatedRows
-	if captured.Pending {
-		table.described = nil
-	}
-
-	debt := Owed(c.config.Pipeline, resnapshot, table.record, captured)
-	if debt.Warning != "" {
-		c.config.Log.Warn(debt.Warning, "table", name.String())
-	}
-	if debt.Record != nil {
-		c.store(table, *debt.Record)
-	}
-	if debt.Job != nil {
-		c.config.Machine.Add(c.config.Loop.Now(), debt.Job)
-	}
-	return nil
+func (r *registry) sorted() []*Table {
+	return slices.SortedFunc(maps.Values(r.tables), func(a, b *Table) int {
+		return strings.Compare(a.record.Name.String(), b.record.Name.String())
+	})
 }
 
-func (c *Catalog) store(table *Table, record ledger.Table) {
-	table.record = record
-	c.config.Records.Put(ledger.TableRecord(record.Name), ledger.Encode(&record))
+func idOf(captured *source.Captured) uint32 {
+	if captured.Relation == nil {
+		return 0
+	}
+	return captured.Relation.ID
 }
 
-// report logs each finding once for as long as it holds.
-func (c *Catalog) report(findings []gateway.Finding) {
-	said := make(map[gateway.Finding]bool, len(c.last.Findings))
-	for _, finding := range c.last.Findings {
-		said[finding] = true
+// takeNews acts on what the lineages have come to.
+func (c *Catalog) takeNews() {
+	news := c.lineage.Take()
+	for name, data := range news.Now {
+		c.config.Records.Put(name, data)
 	}
-	var trouble []string
-	for _, finding := range findings {
-		if finding.Level == gateway.Failure {
-			trouble = append(trouble, fmt.Sprintf("%s; fix: %s", finding.Message, finding.Fix))
-		}
-		if finding.Level != gateway.OK && !said[finding] {
-			c.config.Log.Warn(finding.Message, "fix", finding.Fix)
+	for name, data := range news.WhenPassed {
+		c.config.Records.PutWhenPassed(name, data)
+	}
+	for _, warning := range news.Warnings {
+		c.config.Log.Warn(warning.Message, "fix", warning.Fix)
+	}
+	for _, revealed := range news.Revealed {
+		if table := c.tables[revealed.Table]; table != nil && table.live() {
+			c.markStale(table, takers(&table.record), source.Drift{Reason: revealed.Reason})
+			c.config.Changed(revealed.Table)
 		}
 	}
-	c.config.Monitor.Update(func(g *monitor.Gauges) { g.TableTrouble = strings.Join(trouble, "\n") })
 }

@@ -1,182 +1,256 @@
 package catalog
 
 import (
-	"bytes"
-	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
-	"github.com/sluice/sluice/streamer/internal/loop/looptest"
 	"github.com/sluice/sluice/streamer/internal/parttest"
 )
 
-var orders, items = parttest.Table("orders", "id", "ssn"), parttest.Table("items", "id")
-
-type rig struct {
-	*Catalog
-	t       *testing.T
-	loop    *looptest.Loop
-	records *parttest.Records
-	log     *bytes.Buffer
-	// found is what a look finds.
-	found source.Catalog
-}
-
-func newRig(t *testing.T, stored []*ledger.Job, tables ...*gateway.Table) *rig {
-	r := &rig{t: t, loop: parttest.Loop(t), records: parttest.NewRecords()}
-	r.list(tables...)
-	config := Config{
-		Pipeline: &gateway.Pipeline{
-			CatalogInterval: 10 * time.Second, Sinks: []gateway.Sink{{Name: "out"}},
-			Source: gateway.Source{Tables: parttest.Patterns(t, "s.*"), ExcludeTables: parttest.Patterns(t, "s.excluded")},
-			Tables: []gateway.TableRule{{Table: parttest.Patterns(t, "s.orders")[0], ExcludeColumns: []string{"ssn"}}},
-		},
-		Capture: func(context.Context) (source.Catalog, error) { return r.found, nil },
-		Machine: parttest.Machine(&ledger.Head{}, true, nil, stored...),
-		Records: r.records, Loop: r.loop, Await: r.loop.Await, Monitor: &monitor.Monitor{},
-	}
-	config.Log, r.log = parttest.Log()
-	r.Catalog = New(config)
-	return r
-}
-
-func (r *rig) list(tables ...*gateway.Table) {
-	r.found.Tables = nil
-	for _, table := range tables {
-		r.found.Tables = append(r.found.Tables, source.Captured{Table: table, Identity: "1"})
-	}
-}
-
-func (r *rig) book() *ledger.Book {
-	book, err := ledger.Decode(r.records.Now)
-	parttest.Must(r.t, err)
-	return book
-}
-
-func (r *rig) open() *rig {
-	parttest.Must(r.t, r.Open(r.loop.Context, r.book()))
-	r.Watch(r.loop.Context)
-	return r
-}
-
-// look returns how long the next look was in coming.
-func (r *rig) look() time.Duration {
-	began, last := r.loop.Now(), r.lastLook
-	parttest.Must(r.t, r.loop.Await(func() bool { return r.lastLook > last }))
-	return r.loop.Now().Sub(began)
-}
-
-func (r *rig) wantJobs(want ...string) {
-	r.t.Helper()
-	var got []string
-	for _, job := range r.config.Machine.Jobs.TakeChanges().Jobs {
-		got = append(got, strings.TrimSpace(job.Table.Name+" "+string(job.State)+" "+job.Error))
-	}
-	parttest.Equal(r.t, "the jobs that changed", got, want)
-}
+const sentAnew = "items waiting [out] cleared"
 
 func TestATableIsOwedItsSnapshotOnce(t *testing.T) {
-	r := newRig(t, nil, orders).open()
-	r.wantJobs("orders waiting")
+	r := newRig(t, orders).start()
+	r.wantJobs("orders waiting [out]")
 	r.look()
 	r.wantJobs()
-
-	restarted := newRig(t, nil, orders)
-	restarted.records.Now = r.records.Now
-	restarted.open().wantJobs()
+	parttest.Equal(t, "marks in the log for two looks that are alike", r.db.Watermarks, 1)
+	r.start().wantJobs()
 }
 
-func TestATableThatGoesLosesItsSnapshotAndReturnsWithANewOne(t *testing.T) {
-	r := newRig(t, nil, orders).open()
-	r.list()
-	r.look()
-	r.wantJobs("orders cancelled the table is gone")
-	parttest.Equal(t, "gone", r.book().Tables[orders.TableName].Gone, true)
+func TestNoTableIsReadBeforeTheStreamHasReachedItsLook(t *testing.T) {
+	r := newRig(t, orders)
+	r.behind = true
+	r.start().until(func() bool { return r.db.Looks > 3 })
 	parttest.Equal(t, "its description", r.Describe(orders.TableName), nil)
-	parttest.Equal(t, "snapshots on request", r.Jobs(parttest.Patterns(t, "*.*")), nil)
-
-	r.list(orders)
-	r.look()
-	parttest.Equal(t, "it is cleared first", r.config.Machine.Jobs.TakeChanges().Jobs[0].Clear, true)
+	parttest.Equal(t, "looks that wait", len(r.looks.pending), 2)
+	r.behind = false
+	r.until(r.Settled)
+	parttest.Equal(t, "its description", r.Describe(orders.TableName), orders)
 }
 
-func TestATableThatLeftTheFileIsForgotten(t *testing.T) {
-	name := parttest.Table("excluded").TableName
-	r := newRig(t, []*ledger.Job{{Table: name, Sinks: []string{"out"}, State: ledger.Running}})
-	r.records.Put(ledger.TableRecord(name), ledger.Encode(&ledger.Table{Name: name}))
-	r.open().wantJobs("excluded cancelled the table left the pipeline file")
-	parttest.Equal(t, "the records", r.records.Now, nil)
-}
-
-func TestFindWaitsForALookAtANewTable(t *testing.T) {
-	r := newRig(t, nil).open()
-	r.list(items)
-	table, err := r.Find(items.TableName)
-	parttest.Must(t, err)
-	parttest.Equal(t, "its shape", table.Shape().Table, items)
-	r.wantJobs("items waiting")
-
-	_, err = r.Find(orders.TableName)
-	parttest.Must(t, err)
-	parttest.Equal(t, "one that the look lacks is gone", r.book().Tables[orders.TableName].Gone, true)
-
-	looks := r.lastLook
-	if table, err := r.Find(parttest.Table("excluded").TableName); table != nil || err != nil || r.lastLook != looks {
-		t.Errorf("an excluded table gave %v and %v, after %d looks", table, err, r.lastLook-looks)
-	}
-}
-
-func TestNewColumnsKeepAttemptsOffUntilTheNextLook(t *testing.T) {
-	r := newRig(t, nil, items).open()
-	wider := parttest.Table("items", "id", "price")
-	parttest.Must(t, r.Reshape(r.tables[items.TableName], ledger.Shape{Table: wider}))
+func TestNewColumnsKeepAttemptsOffUntilALookThatOnlyTheyAskFor(t *testing.T) {
+	r := running(t, items)
+	wider := parttest.Table("items", "id", "price", "note")
+	r.Reshape(r.Find(items.TableName), ledger.Shape{Table: wider})
+	parttest.Equal(t, "no look is asked for", r.Settled(), true)
 	parttest.Equal(t, "its description", r.Describe(items.TableName), nil)
 	parttest.Equal(t, "the shape at the checkpoint", r.book().Shapes[items.TableName].Table, items)
-	parttest.Equal(t, "shapes that wait for it", len(r.records.WhenPassed), 1)
 
-	r.list(wider)
+	r.db.List(wider)
 	parttest.Equal(t, "the look came at once", r.look() < time.Second, true)
 	parttest.Equal(t, "its description", r.Describe(items.TableName), wider)
 }
 
-func TestARenamedHiddenColumnIsAProblemWhoeverSeesItFirst(t *testing.T) {
-	renamed := parttest.Table("orders", "id", "tax_id")
-	r := newRig(t, nil, orders).open()
-	if err := r.Reshape(r.tables[orders.TableName], ledger.Shape{Table: renamed}); !backoff.IsProblem(err) {
-		t.Errorf("in the log: %v", err)
-	}
-	r = newRig(t, nil, orders).open()
-	r.list(renamed)
-	if err := r.loop.Await(func() bool { return r.lastLook > 1 }); !backoff.IsProblem(err) {
-		t.Errorf("in the catalog: %v", err)
+func TestOneLookAtADDLUnderWayProvesNothing(t *testing.T) {
+	keyless := parttest.Table("items", "id", "price")
+	keyless.Key = nil
+	for _, during := range [][]*gateway.Table{nil, {keyless}, {items, orders}} {
+		r := running(t, items)
+		r.db.List(during...)
+		r.until(func() bool { return r.looks.applied == 2 })
+		r.db.List(items)
+		r.until(r.Settled)
+		r.wantJobs()
+		r.wantStale(items)
 	}
 }
 
+func TestWhatNoLongerFitsIsSentAnew(t *testing.T) {
+	rekeyed, other := parttest.Table("items", "id", "price"), parttest.Table("other", "id", "price")
+	rekeyed.Key = []int{0, 1}
+	for name, migrate := range map[string]func(*rig){
+		"the log shows a new key": func(r *rig) { r.number(rekeyed, 1, traits{}).row(rekeyed) },
+		"a look shows a new key":  func(r *rig) { r.number(rekeyed, 1, traits{}) },
+		"a key came and went":     func(r *rig) { r.row(rekeyed); r.row(items) },
+		"replaced":                func(r *rig) { r.number(items, 2, traits{}) },
+		"swapped, and back":       func(r *rig) { r.step(seen(items, 2)); r.step(seen(items, 1)) },
+		"renamed, and back":       func(r *rig) { r.step(seen(other, 1), seen(items, 1)) },
+		"published anew":          func(r *rig) { r.db.Found.Tables[0].Identity = "1/2" },
+		"dropped, and made again": func(r *rig) {
+			r.db.Found = source.Catalog{Numbering: "n"}
+			r.look()
+			r.pass()
+			parttest.Equal(t, "the tables in the state", r.book().Tables, nil)
+			r.number(items, 2, traits{})
+		},
+		"out of the file for a time": func(r *rig) {
+			found := r.db.Found
+			r.pipeline.Source.ExcludeTables, r.db.Found.Tables = parttest.Patterns(t, "s.items"), nil
+			r.start().pass()
+			r.pipeline.Source.ExcludeTables, r.db.Found = nil, found
+			r.start()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t).number(items, 1, traits{}).settled()
+			migrate(r)
+			r.look()
+			r.wantJobs(sentAnew)
+			r.wantStale(items, "live")
+		})
+	}
+}
+
+func TestASwapByRenameIsSentAnewOnceThoughTheLogIsReadAgain(t *testing.T) {
+	r := running(t, items)
+	swap := func() {
+		r.step(source.Step{Kind: source.Renamed, From: items.TableName, Table: gateway.TableName{Schema: "x", Name: "old"}},
+			source.Step{Kind: source.Renamed, From: gateway.TableName{Schema: "x", Name: "new"}, Table: items.TableName})
+	}
+	swap()
+	r.look()
+	r.wantJobs(sentAnew)
+
+	r.behind = true
+	r.start()
+	swap()
+	r.behind = false
+	r.look()
+	r.wantJobs()
+}
+
+func TestTablesThatLiveAndDieInTheLogCostNoLookAndLeaveNoName(t *testing.T) {
+	r := running(t, items)
+	before := len(r.records.Now)
+	for i := range 100 {
+		table := parttest.Table(fmt.Sprint("t", i), "id")
+		r.step(source.Step{Kind: source.Created, Table: table.TableName})
+		r.row(table)
+		r.step(source.Step{Kind: source.Dropped, Table: table.TableName})
+	}
+	r.pass()
+	r.wantJobs()
+	parttest.Equal(t, "no look is asked for", r.Settled(), true)
+	parttest.Equal(t, "new records, and tables in memory", []int{len(r.records.Now) - before, len(r.tables)}, []int{1, 1})
+
+	for name, want := range map[string]bool{"t7": true, "unheard_of": false} {
+		created := source.Step{Kind: source.Created, Table: parttest.Table(name).TableName}
+		for range 2 { // the second time, the log is read again
+			r.behind = true
+			r.start().step(created)
+			parttest.Equal(t, "a TRUNCATE follows the creation of "+name, r.Find(created.Table).TakeRecreated(), want)
+		}
+	}
+}
+
+func TestALateTableIsSnapshottedWhateverInitialSays(t *testing.T) {
+	for _, empty := range []bool{false, true} {
+		r := newRig(t)
+		r.db.Found.Numbering = "n"
+		r.settled().number(items, 1, traits{}).db.Empty = empty
+		r.start().wantJobs("items waiting [out]")
+		if empty {
+			r.wantStale(items)
+		} else {
+			r.wantStale(items, "live")
+		}
+	}
+}
+
+func TestATableThatIsOnlyNewToTheFileFollowsInitial(t *testing.T) {
+	r := newRig(t)
+	r.pipeline.Source.Tables = parttest.Patterns(t, "s.orders")
+	r.settled().db.List(items)
+	r.pipeline.Source.Tables = parttest.Patterns(t, "s.*")
+	r.start().wantJobs()
+	r.wantStale(items)
+}
+
+func TestAnAttachedPartitionIsSnapshottedAlone(t *testing.T) {
+	r := newRig(t).number(items, 1, traits{}).settled()
+	r.number(items, 1, traits{attached: []string{"7"}}).look()
+	r.wantJobs("items waiting [out] 7")
+	r.wantStale(items, "live")
+}
+
+func TestStalenessLastsUntilAWholeLaterSnapshotOrADismissal(t *testing.T) {
+	r := newRig(t).number(items, 1, traits{}).settled()
+	r.number(items, 1, traits{drifts: []source.Drift{{Reason: "why"}}}).look()
+	r.look()
+	parttest.Equal(t, "times logged", strings.Count(r.log.String(), "is stale"), 1)
+	r.start().wantStale(items, "live", "out")
+
+	for _, job := range []ledger.Job{{Where: "id > 1"}, {Part: "7"}, {Outdated: true}, {}} {
+		r.wantStale(items, "live", "out")
+		job.Table, job.Sinks = items.TableName, []string{"out"}
+		r.Delivered(&job)
+	}
+	r.wantStale(items, "live")
+	if r.Dismiss(parttest.Patterns(t, "s.itmes"), "") == nil {
+		t.Error("a table that is not captured was dismissed")
+	}
+	parttest.Must(t, r.Dismiss(parttest.Patterns(t, "s.items"), ""))
+	r.wantStale(items)
+}
+
+func TestADriftOutdatesASnapshotThatHasBegun(t *testing.T) {
+	r := running(t, items)
+	r.pipeline.Snapshot.OnStale = gateway.SnapshotWhenStale
+	begun := &ledger.Job{Table: items.TableName, Sinks: []string{"out"}, State: ledger.Running, StartedAt: r.loop.Now()}
+	r.config.Machine.Add(r.loop.Now(), begun)
+	for range 2 {
+		r.step(source.Step{Kind: source.Altered, Table: items.TableName, Drifts: []source.Drift{{Reason: "why"}}})
+	}
+	parttest.Equal(t, "outdated", begun.Outdated, true)
+	r.wantJobs("items running [out]", "items waiting [out]")
+}
+
+func TestADriftThatNoConsumerCanSeeIsNone(t *testing.T) {
+	r := running(t, orders)
+	r.step(source.Step{Kind: source.Altered, Table: orders.TableName, Drifts: []source.Drift{{Reason: "why", Column: "ssn"}}})
+	r.wantStale(orders)
+	r.step(source.Step{Kind: source.Created, Table: items.TableName})
+	r.step(source.Step{Kind: source.Altered, Table: items.TableName, Drifts: []source.Drift{{Reason: "why", Column: "price"}}})
+	r.wantStale(items)
+}
+
+func TestOnlyATableWithAHiddenColumnCostsAQuestion(t *testing.T) {
+	r := newRig(t).number(orders, 1, traits{}).settled()
+	r.step(seen(items, 2))
+	parttest.Equal(t, "questions", r.db.Inspections, 0)
+	r.step(seen(orders, 1))
+	parttest.Equal(t, "questions", r.db.Inspections, 1)
+}
+
+func TestAHiddenKeyIsRefusedBeforeItsValuesArePlanned(t *testing.T) {
+	r := newRig(t).number(orders, 1, traits{}).settled()
+	rekeyed := parttest.Table("orders", "id", "ssn")
+	rekeyed.Key = []int{1}
+	r.number(rekeyed, 1, traits{})
+	var err error
+	parttest.Must(t, r.loop.Await(func() bool {
+		err = r.Reach(gateway.Position{})
+		return err != nil || r.looks.applied > 1
+	}))
+	parttest.Equal(t, "it needs a person", backoff.IsProblem(err), true)
+}
+
 func TestAPendingTableIsLookedAtSoonAndNotRead(t *testing.T) {
-	r := newRig(t, nil, items)
-	r.found.Tables[0].Pending = true
-	parttest.Equal(t, "its description", r.open().Describe(items.TableName), nil)
-	r.list(items)
+	r := newRig(t, items)
+	r.db.Found.Tables[0].Pending = true
+	parttest.Equal(t, "its description", r.start().Describe(items.TableName), nil)
+	r.db.List(items)
 	parttest.Equal(t, "the look came soon", r.look() < 2*pendingInterval, true)
 	parttest.Equal(t, "the next came at the usual time", r.look() >= 10*time.Second, true)
 }
 
 func TestAFailureRefusesAStartButIsOnlyReportedLater(t *testing.T) {
 	failure := []gateway.Finding{{Level: gateway.Failure, Message: "no identity", Fix: "add a key"}}
-	r := newRig(t, nil)
-	r.found.Findings = failure
-	if err := r.Open(r.loop.Context, r.book()); !backoff.IsProblem(err) {
+	r := newRig(t)
+	r.db.Found.Findings = failure
+	if err := r.open(); !backoff.IsProblem(err) {
 		t.Errorf("the start gave %v", err)
 	}
 
-	r = newRig(t, nil).open()
-	r.found.Findings = failure
+	r = newRig(t).start()
+	r.db.Found.Findings = failure
 	r.look()
 	r.look()
 	parttest.Equal(t, "times logged", strings.Count(r.log.String(), "no identity"), 1)

@@ -1,67 +1,106 @@
 package catalog
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
 )
 
-// Debt is what a table is owed. The zero value is nothing.
-type Debt struct {
-	// Record replaces the stored one, and goes into the same write as Job.
-	Record *ledger.Table
-	Job    *ledger.Job
-	// Warning is for the log.
-	Warning string
+// Occasion is what is known of a table besides its record.
+type Occasion struct {
+	Keyless bool
+	// Late says that it appeared after the first start, and Reset that the pipeline
+	// was reset, so that its sinks may hold rows from before.
+	Late, Reset bool
+	// Clearing says that the checkpoint has yet to pass a TRUNCATE, so a new sink gets changes that are void.
+	Clearing bool
+	// Gap, if not "", is why the rows that consumers hold no longer fit.
+	Gap           string
+	EstimatedRows int64
 }
 
-// Owed compares a table as the catalog lists it with its stored record. A table
-// that is new has a record with only its name and identity. Resnapshot says
-// that the pipeline was reset, so its sinks may hold rows from before.
-func Owed(pipeline *gateway.Pipeline, resnapshot bool, stored ledger.Table, found source.Captured) Debt {
-	name := found.Table.TableName
-	sinks, listeners := audience(pipeline, name)
-	sameSinks := slices.Equal(stored.Sinks, sinks) && slices.Equal(stored.Listeners, listeners)
-	if !stored.Gone && stored.Identity == found.Identity && sameSinks {
-		return Debt{}
-	}
-	debt := Debt{Record: &ledger.Table{Name: name, Identity: found.Identity, Sinks: sinks, Listeners: listeners}}
-	job := &ledger.Job{Table: name, Sinks: sinks, Needed: true, EstimatedRows: found.EstimatedRows}
+// Debt is what a table is owed.
+type Debt struct {
+	// Record replaces the stored one, and goes into the same write as Jobs.
+	Record ledger.Table
+	Jobs   []*ledger.Job
+	// Lapse is why a job clears the table first.
+	Lapse string
+	Stale []Stale
+}
 
-	replaced := stored.Identity != "" && stored.Identity != found.Identity
-	returned := stored.Gone && len(stored.Sinks) > 0
-	if replaced || returned {
-		job.Clear = true
-		debt.Job = job
-		debt.Warning = "a table was replaced, or was out of the log for a time; sending a TRUNCATE and a new snapshot"
-		return debt
+// Stale is a drift that concerns some sinks.
+type Stale struct {
+	Sinks []string
+	source.Drift
+}
+
+// Owed compares a table's stored record, which for a new one lists no sink, with the pipeline.
+func Owed(pipeline *gateway.Pipeline, stored ledger.Table, occasion Occasion) Debt {
+	sinks, listeners := audience(pipeline, stored.Name)
+	current, lapsed := takers(&stored), stored.Former
+	if occasion.Gap != "" {
+		current, lapsed = nil, slices.Concat(lapsed, current)
 	}
-	if pipeline.Snapshot.SkipInitial && !resnapshot {
-		return debt
+	if occasion.Clearing {
+		lapsed = slices.Concat(lapsed, without(slices.Concat(sinks, listeners), slices.Concat(current, lapsed)))
+	}
+	debt := Debt{Record: stored, Lapse: cmp.Or(occasion.Gap, "it was gone, or out of the pipeline file, for a time")}
+	record := &debt.Record
+	record.Sinks, record.Listeners, record.Omits = sinks, listeners, omissions(pipeline, stored.Name)
+	record.Former = without(slices.Concat(lapsed, current), takers(record))
+	record.Stale = maps.Clone(stored.Stale)
+	maps.DeleteFunc(record.Stale, func(sink string, _ ledger.Staleness) bool { return !slices.Contains(takers(record), sink) })
+
+	job := func(sinks []string) *ledger.Job {
+		job := &ledger.Job{Table: stored.Name, Sinks: sinks, Needed: true, EstimatedRows: occasion.EstimatedRows}
+		debt.Jobs = append(debt.Jobs, job)
+		return job
+	}
+	// A TRUNCATE that never happened goes only to a sink that will get the rows back.
+	if cleared := among(sinks, lapsed); len(cleared) > 0 {
+		job(cleared).Clear = true
+	}
+	if deaf := among(listeners, lapsed); len(deaf) > 0 {
+		debt.Stale = append(debt.Stale, Stale{deaf, source.Drift{Reason: debt.Lapse, Deletes: true}})
+	}
+	for _, sink := range among(takers(record), current) {
+		gained := strings.Map(func(op rune) rune {
+			if strings.ContainsRune(record.Omits[sink], op) {
+				return -1
+			}
+			return op
+		}, stored.Omits[sink])
+		if gained != "" {
+			drift := source.Drift{Reason: fmt.Sprintf("the sink's ops lacked %q for a time", strings.Split(gained, "")), Deletes: strings.ContainsAny(gained, "dt")}
+			debt.Stale = append(debt.Stale, Stale{[]string{sink}, drift})
+		}
 	}
 
-	job.Sinks = without(sinks, stored.Sinks)
-	if len(job.Sinks) > 0 {
-		debt.Job = job
-	}
-	// A sink that may already hold rows of the table must get their deletes.
-	if pipeline.Semantics != gateway.ExactlyOnce || stored.Gone || resnapshot {
-		return debt
-	}
-	if len(found.Table.Key) == 0 {
-		debt.Warning = "a new table has no key, so its snapshot is at least once; give it a primary key, or list it in exclude_tables"
-		return debt
-	}
-	empty := without(job.Sinks, stored.Listeners)
-	for i := range pipeline.Sinks {
-		// Leaving changes out would break a transaction apart.
-		if sink := &pipeline.Sinks[i]; sink.Mode != gateway.TxnConsistent && slices.Contains(empty, sink.Name) {
-			job.Withhold = append(job.Withhold, sink.Name)
+	first := without(without(sinks, stored.Sinks), lapsed)
+	if len(first) > 0 && (!pipeline.Snapshot.SkipInitial || occasion.Late || occasion.Reset) {
+		// A sink that may already hold rows of the table must get their deletes.
+		if job := job(first); pipeline.Semantics == gateway.ExactlyOnce && !occasion.Reset && !occasion.Keyless {
+			job.Withhold = withholding(pipeline, without(first, stored.Listeners))
 		}
 	}
 	return debt
+}
+
+// withholding leaves out the sinks whose transactions that would break apart.
+func withholding(pipeline *gateway.Pipeline, empty []string) (names []string) {
+	for i := range pipeline.Sinks {
+		if sink := &pipeline.Sinks[i]; sink.Mode != gateway.TxnConsistent && slices.Contains(empty, sink.Name) {
+			names = append(names, sink.Name)
+		}
+	}
+	return names
 }
 
 // audience names the sinks that take a table's snapshot rows, and those that take only its changes.
@@ -78,6 +117,20 @@ func audience(pipeline *gateway.Pipeline, table gateway.TableName) (sinks, liste
 	return sinks, listeners
 }
 
+func omissions(pipeline *gateway.Pipeline, table gateway.TableName) map[string]string {
+	omits := map[string]string{}
+	for i := range pipeline.Sinks {
+		for _, op := range []gateway.Op{gateway.OpCreate, gateway.OpUpdate, gateway.OpDelete, gateway.OpTruncate} {
+			if sink := &pipeline.Sinks[i]; sink.TakesTable(table) && !sink.TakesOp(op) {
+				omits[sink.Name] += op.String()
+			}
+		}
+	}
+	return omits
+}
+
 func without(names, removed []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(removed, name) })
 }
+
+func among(names, kept []string) []string { return without(names, without(names, kept)) }

@@ -83,11 +83,14 @@ func Start(ctx context.Context, config Config) *Keeper {
 	return k
 }
 
-// Put adds a record to the next write.
-func (k *Keeper) Put(name string, data []byte) { k.draft.records[name] = data }
-
-// Remove has the next write delete a record.
-func (k *Keeper) Remove(name string) { k.Put(name, nil) }
+// Put adds a record to the next write, or its removal if data is nil. It overrules an earlier PutWhenPassed.
+func (k *Keeper) Put(name string, data []byte) {
+	k.draft.records[name] = data
+	delete(k.sinceMark, name)
+	for _, mark := range k.marks {
+		delete(mark.records, name)
+	}
+}
 
 // PutWhenPassed stores a record that holds from the stream's present place on,
 // in the write that moves the checkpoint past that place.
@@ -95,7 +98,7 @@ func (k *Keeper) PutWhenPassed(name string, data []byte) {
 	if k.sinceMark == nil {
 		k.sinceMark = map[string][]byte{}
 	}
-	k.sinceMark[name] = data
+	k.sinceMark[name], k.unmarked = data, true
 }
 
 // Handled has the next write remove a request.
@@ -198,7 +201,7 @@ func (k *Keeper) save() (durable <-chan struct{}) {
 		k.Put(ledger.JobRecord(job.ID), ledger.Encode(job))
 	}
 	for _, id := range changes.Removed {
-		k.Remove(ledger.JobRecord(id))
+		k.Put(ledger.JobRecord(id), nil)
 	}
 	k.Put(ledger.HeadRecord, ledger.Encode(head))
 	k.config.Saving(changes)

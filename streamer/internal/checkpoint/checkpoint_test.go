@@ -148,7 +148,7 @@ func TestWritesBehindASlowOneAreJoined(t *testing.T) {
 		func() { r.keeper.Put("first", []byte("1")) },
 		func() { r.keeper.Put("gone", []byte("2")) },
 		func() { r.keeper.Handled("request") },
-		func() { r.keeper.Remove("gone") },
+		func() { r.keeper.Put("gone", nil) },
 	} {
 		change()
 		r.keeper.SaveChanges()

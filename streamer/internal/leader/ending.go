@@ -30,7 +30,7 @@ func (l *Leader) watchForEnd(ctx context.Context) {
 	e := &l.ending
 	switch {
 	case !l.config.UntilCaughtUp || e.draining || e.asking:
-	case !l.machine.Idle():
+	case !l.machine.Idle() || !l.catalog.Settled() || l.requests.Waiting():
 		e.watermark = nil
 	case e.watermark == nil:
 		e.asking = true

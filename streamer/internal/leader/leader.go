@@ -101,6 +101,12 @@ func (l *Leader) Close() (writing bool) { return l.snapshots.Close() }
 
 // step does all that is due between two batches or events.
 func (l *Leader) step(ctx context.Context) error {
+	if l.at != nil && !l.ending.draining {
+		if err := l.catalog.Reach(gateway.Between(l.book.Head.Generation, l.at.Place, 0)); err != nil {
+			return err
+		}
+		l.requests.TakeDue(l.config.Loop.Now())
+	}
 	l.watchForEnd(ctx)
 	var point *machine.Point
 	if l.at != nil && l.machine.Busy() && l.config.Feed.Connected() {
@@ -139,14 +145,23 @@ func (l *Leader) await(ctx context.Context, done func() bool) error {
 // consume sends a batch's changes on, and between them the cuts that an earlier leader made.
 func (l *Leader) consume(ctx context.Context, batch *source.Batch) error {
 	l.checkpoints.Moved()
+	steps, err := batch.Steps, error(nil)
 	for i := range batch.Changes {
-		if place := batch.Changes[i].Position.Place; l.at != nil || place != l.place {
-			l.at, l.place = nil, place
-			if err := l.snapshots.SendCutsUpTo(ctx, place-1); err != nil {
+		position := batch.Changes[i].Position
+		for len(steps) > 0 && steps[0].Position.Compare(position) <= 0 {
+			if steps, err = l.takeStep(ctx, steps); err != nil {
 				return err
 			}
 		}
+		if err := l.enter(ctx, position.Place); err != nil {
+			return err
+		}
 		if err := l.router.Route(ctx, batch.Changes, i); err != nil {
+			return err
+		}
+	}
+	for len(steps) > 0 {
+		if steps, err = l.takeStep(ctx, steps); err != nil {
 			return err
 		}
 	}
@@ -162,4 +177,21 @@ func (l *Leader) consume(ctx context.Context, batch *source.Batch) error {
 		l.atTime = batch.Time
 	}
 	return l.router.Resolve(ctx, gateway.Between(l.book.Head.Generation, l.at.Place, 0))
+}
+
+// takeStep follows the first of the steps, and returns the rest.
+func (l *Leader) takeStep(ctx context.Context, steps []source.Step) ([]source.Step, error) {
+	if err := l.enter(ctx, steps[0].Position.Place); err != nil {
+		return nil, err
+	}
+	return steps[1:], l.router.Step(ctx, steps[0])
+}
+
+// enter moves the stream into the transaction at a place.
+func (l *Leader) enter(ctx context.Context, place uint64) error {
+	if l.at == nil && place == l.place {
+		return nil
+	}
+	l.at, l.place = nil, place
+	return l.snapshots.SendCutsUpTo(ctx, place-1)
 }

@@ -28,7 +28,8 @@ func New(ctx context.Context, config Config, book *ledger.Book) *Leader {
 
 	l.machine = machine.New(machine.Config{
 		Snapshot: config.Pipeline.Snapshot, Direct: l.direct, Settle: l.settleTime, NewID: risingIDs(),
-		Describe: func(name gateway.TableName) *gateway.Table { return l.catalog.Describe(name) },
+		Describe:  func(name gateway.TableName) *gateway.Table { return l.catalog.Describe(name) },
+		Delivered: func(job *ledger.Job) { l.catalog.Delivered(job) },
 	}, head, book.Jobs)
 	l.followServer()
 
@@ -38,11 +39,10 @@ func New(ctx context.Context, config Config, book *ledger.Book) *Leader {
 		Source: config.Source, Store: config.Lease, Loop: config.Loop, Log: config.Log,
 		Saving: progress.Report, Durable: l.durable,
 	})
-	owner := head.Owner
 	l.catalog = catalog.New(catalog.Config{
-		Pipeline: config.Pipeline, Machine: l.machine, Records: l.checkpoints,
-		Capture: func(ctx context.Context) (source.Catalog, error) { return config.Source.Capture(ctx, owner) },
-		Loop:    config.Loop, Await: await, Log: config.Log, Monitor: config.Monitor,
+		Pipeline: config.Pipeline, Machine: l.machine, Records: l.checkpoints, Source: config.Source,
+		Reached: l.reached, Changed: func(name gateway.TableName) { l.router.Forget(name) },
+		Loop: config.Loop, Await: await, Log: config.Log, Monitor: config.Monitor,
 	})
 	l.router = router.New(router.Config{
 		Pipeline: config.Pipeline, Sinks: config.Sinks, Generation: head.Generation,
@@ -53,10 +53,13 @@ func New(ctx context.Context, config Config, book *ledger.Book) *Leader {
 		Pipeline: config.Pipeline, UntilCaughtUp: config.UntilCaughtUp,
 		Machine: l.machine, Router: l.router, Windows: windows,
 		Source: config.Source, Blobs: config.Lease, Attempter: config.Attempter,
-		Reread: l.catalog.Reread, Save: l.checkpoints.SaveAndWait,
+		Catalog: l.catalog, Save: l.checkpoints.SaveAndWait,
 		Loop: config.Loop, Log: config.Log, Monitor: config.Monitor,
 	})
-	l.requests = &snapshots.Requests{Machine: l.machine, Jobs: l.catalog.Jobs, Handled: l.checkpoints.Handled, Log: config.Log}
+	l.requests = &snapshots.Requests{
+		Machine: l.machine, Jobs: l.catalog.Jobs, Dismiss: l.catalog.Dismiss, Look: l.catalog.Look,
+		Handled: l.checkpoints.Handled, Log: config.Log,
+	}
 	return l
 }
 
@@ -75,7 +78,7 @@ func (l *Leader) Start(ctx context.Context, requests []state.Request) error {
 		return err
 	}
 	l.machine.Jobs.Revive()
-	l.requests.Take(l.config.Loop.Now(), requests)
+	l.requests.Note(l.config.Loop.Now(), requests)
 
 	if wait := l.settleTime(nil) - l.config.Loop.Now().Sub(l.config.Began); head.Unsettled && wait > 0 {
 		l.config.Log.Info("the last leader did not stop cleanly; waiting for its requests to settle", "wait", wait.Round(time.Millisecond))
@@ -119,7 +122,7 @@ func (l *Leader) watchRequests(ctx context.Context) error {
 		}
 		if len(requests) > 0 {
 			l.config.Loop.Post(func() error {
-				l.requests.Take(l.config.Loop.Now(), requests)
+				l.requests.Note(l.config.Loop.Now(), requests)
 				return nil
 			})
 		}

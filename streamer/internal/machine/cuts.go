@@ -38,12 +38,11 @@ func (c *Cuts) Due(place uint64) (Send, bool) {
 }
 
 // Cut answers Backfill: the patch follows the staged rows in the attempt's blob.
-func (m *Machine) Cut(a *Attempt, visible *gateway.Table, patch rowcodec.Chunks) {
+// The cut says how the rows were masked, and the machine fills in the rest.
+func (m *Machine) Cut(a *Attempt, cut ledger.Cut, patch rowcodec.Chunks) {
 	m.release(a)
-	a.piece.Cut = &ledger.Cut{
-		Position: a.Position, Blob: a.ID, Staged: a.Outcome.Staged, Patch: patch,
-		Table: a.Split.Table, Visible: visible,
-	}
+	cut.Position, cut.Blob, cut.Staged, cut.Patch, cut.Table = a.Position, a.ID, a.Outcome.Staged, patch, a.Split.Table
+	a.piece.Cut = &cut
 	a.job.work(a.piece).fresh = true
 	m.Jobs.touch(a.job)
 	m.Cuts.add(a.job, a.piece)

@@ -74,9 +74,10 @@ type Send struct {
 	piece *ledger.Piece
 }
 
-// Clear asks for a TRUNCATE of the table to be sent to every sink.
+// Clear asks for a TRUNCATE of the table to be sent to the sinks.
 type Clear struct {
 	isEffect
 	Table    *gateway.Table
+	Sinks    []string
 	Position gateway.Position
 }

@@ -53,13 +53,17 @@ func (j *job) work(piece *ledger.Piece) *work {
 
 func (j *job) withholds() bool { return j.Owed() && len(j.Withhold) > 0 }
 
+func (j *job) mends(sink string) bool {
+	return j.Owed() && j.Whole() && !j.Outdated && slices.Contains(j.Sinks, sink)
+}
+
 func (j *job) hasCut() bool {
 	return slices.ContainsFunc(j.Pieces, func(p *ledger.Piece) bool { return p.Cut != nil })
 }
 
 func (j *job) plan(piece *ledger.Piece, snapshot gateway.Snapshot) Effect {
 	plan := Plan{
-		Split: gateway.Split{Table: j.described, Index: j.NextIndex, Range: gateway.Range{After: j.Planned}, Where: j.Where},
+		Split: gateway.Split{Table: j.described, Index: j.NextIndex, Range: gateway.Range{After: j.Planned}, Where: j.Where, Part: j.Part},
 		Rows:  j.nextSplitRows(snapshot), job: j, epoch: j.epoch, piece: piece,
 	}
 	if piece != nil {

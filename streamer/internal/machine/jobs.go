@@ -86,6 +86,26 @@ func (s *Jobs) revive(j *job) {
 	s.touch(j)
 }
 
+// Mends reports whether a sink is owed all of a table's rows, read after the table last became stale.
+func (s *Jobs) Mends(table gateway.TableName, sink string) bool {
+	return slices.ContainsFunc(s.tables[table], func(j *job) bool { return j.mends(sink) })
+}
+
+// Awaits reports whether Sluice itself owes a sink all of a table's rows, and has read none of them yet.
+func (s *Jobs) Awaits(table gateway.TableName, sink string) bool {
+	return slices.ContainsFunc(s.tables[table], func(j *job) bool { return j.mends(sink) && j.Needed && j.StartedAt.IsZero() })
+}
+
+// Outdate notes that the snapshots of a table that have begun, for any of the sinks, may have read rows that have changed since.
+func (s *Jobs) Outdate(table gateway.TableName, sinks []string) {
+	for _, j := range s.tables[table] {
+		if j.Owed() && !j.StartedAt.IsZero() && slices.ContainsFunc(j.Sinks, func(sink string) bool { return slices.Contains(sinks, sink) }) {
+			j.Outdated = true
+			s.touch(j)
+		}
+	}
+}
+
 // hasTurn reports whether j is the one snapshot of its table that may run.
 func (s *Jobs) hasTurn(j *job) bool {
 	if j.State != ledger.Waiting {

@@ -11,22 +11,25 @@ import (
 
 // Add schedules a snapshot. A request joins a snapshot that will read the same
 // rows for the same sinks, and revives one that failed and is still owed. A job
-// that clears the table replaces all others.
+// that clears the table replaces the others for its sinks, and answers their requests.
 func (m *Machine) Add(now time.Time, added *ledger.Job) {
 	for _, j := range m.Jobs.tables[added.Table] {
 		if !j.Owed() {
 			continue
 		}
 		if added.Clear {
-			m.end(now, j, ledger.Cancelled, "the table was replaced")
+			if subset(j.Sinks, added.Sinks) {
+				added.Requests, j.Requests = append(added.Requests, j.Requests...), nil
+				m.end(now, j, ledger.Cancelled, "the table is sent anew")
+			}
 			continue
 		}
 		revived := j.State == ledger.Failed
 		if revived {
 			m.Jobs.revive(j)
 		}
-		covers := !slices.ContainsFunc(added.Sinks, func(sink string) bool { return !slices.Contains(j.Sinks, sink) })
-		if !added.Needed && covers && j.Where == added.Where && (revived || j.StartedAt.IsZero()) {
+		covers := subset(added.Sinks, j.Sinks) && j.Where == added.Where && j.Part == added.Part
+		if !added.Needed && covers && (revived && !j.Outdated || j.StartedAt.IsZero()) {
 			j.Requests = append(j.Requests, added.Requests...)
 			m.Jobs.touch(j)
 			return
@@ -37,6 +40,10 @@ func (m *Machine) Add(now time.Time, added *ledger.Job) {
 		added.State = ledger.Waiting
 	}
 	m.Jobs.touch(m.Jobs.track(added))
+}
+
+func subset(some, all []string) bool {
+	return !slices.ContainsFunc(some, func(sink string) bool { return !slices.Contains(all, sink) })
 }
 
 // Cancel ends the selected snapshots that are unfinished or failed, for one sink
@@ -57,13 +64,15 @@ func (m *Machine) Cancel(now time.Time, sink string, selected func(*ledger.Job) 
 	}
 }
 
-// Drop ends a table's snapshots, whatever they owe.
-func (m *Machine) Drop(now time.Time, table gateway.TableName, reason string) {
+// Drop ends a table's snapshots, whatever they owe. It reports whether Sluice itself had scheduled one of them.
+func (m *Machine) Drop(now time.Time, table gateway.TableName, reason string) (needed bool) {
 	for _, j := range m.Jobs.tables[table] {
 		if j.Owed() || j.State == ledger.Failed {
+			needed = needed || j.Needed
 			m.end(now, j, ledger.Cancelled, reason)
 		}
 	}
+	return needed
 }
 
 // KeepSinks takes the sinks that fail keep out of every unfinished job.
@@ -98,6 +107,7 @@ func (m *Machine) restart(j *job) {
 	m.dropPieces(j)
 	j.Withhold, j.KeyOrder, j.Planned, j.PlannedAll = nil, "", nil, false
 	j.NextIndex, j.Rows, j.Splits, j.described = 0, 0, 0, nil
+	j.Outdated = false
 	m.Jobs.retire(j)
 }
 
@@ -131,6 +141,9 @@ func (m *Machine) deliver(now time.Time, j *job, piece *ledger.Piece, rows int64
 func (m *Machine) finishIfDone(now time.Time, j *job) {
 	if j.Active() && !j.Clear && len(j.Pieces) == 0 && (j.PlannedAll || len(j.Sinks) == 0) {
 		m.end(now, j, ledger.Done, "")
+		if m.config.Delivered != nil {
+			m.config.Delivered(j.Job)
+		}
 	}
 }
 

@@ -26,6 +26,8 @@ type Config struct {
 	Settle func(sinks []string) time.Duration
 	// Describe returns a table's shape in the catalog, or nil until the catalog has been read again.
 	Describe func(gateway.TableName) *gateway.Table
+	// Delivered, if not nil, is told of each job that is done.
+	Delivered func(*ledger.Job)
 	// NewID returns an id that was never used and that sorts after the earlier ones.
 	NewID func() string
 }

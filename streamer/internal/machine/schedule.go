@@ -128,7 +128,7 @@ func (m *Machine) freeSlot(inHand backlog) (rate float64, free bool) {
 func (m *Machine) open(now time.Time, at *Point, j *job, piece *ledger.Piece, rate float64) Effect {
 	a := &Attempt{
 		ID: m.config.NewID(), Job: j.Job, Sinks: j.Sinks, Direct: m.config.Direct(j.Job), RowsPerSecond: rate,
-		Split: gateway.Split{Table: j.described, Index: piece.Index, Range: piece.Range, Where: j.Where},
+		Split: gateway.Split{Table: j.described, Index: piece.Index, Range: piece.Range, Where: j.Where, Part: j.Part},
 		job:   j, piece: piece, epoch: j.epoch, openedAt: now, openMark: m.Marks.last,
 	}
 	if a.Direct {
@@ -184,7 +184,7 @@ func (m *Machine) clear(now time.Time, at *Point, j *job, table *gateway.Table) 
 		return TakeWatermark{job: j}
 	case at.Reached(j.watermark) && !m.Writing(j.Table):
 		j.clearMark = m.Marks.want()
-		return Clear{Table: table, Position: m.nextPosition(now, at.Place)}
+		return Clear{Table: table, Sinks: j.Sinks, Position: m.nextPosition(now, at.Place)}
 	}
 	return nil
 }

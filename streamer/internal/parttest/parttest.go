@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,6 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/loop/looptest"
@@ -113,13 +115,74 @@ func NewRecords() *Records {
 }
 
 // Put implements catalog.Records.
-func (r *Records) Put(name string, data []byte) { r.Now[name] = data }
+func (r *Records) Put(name string, data []byte) {
+	delete(r.WhenPassed, name)
+	if r.Now[name] = data; data == nil {
+		delete(r.Now, name)
+	}
+}
 
 // PutWhenPassed implements catalog.Records.
 func (r *Records) PutWhenPassed(name string, data []byte) { r.WhenPassed[name] = data }
 
-// Remove implements catalog.Records.
-func (r *Records) Remove(name string) { delete(r.Now, name) }
+// Pass stores what waited for the checkpoint.
+func (r *Records) Pass() {
+	for name, data := range r.WhenPassed {
+		r.Put(name, data)
+	}
+}
+
+// Database is a catalog.Source.
+type Database struct {
+	// Found is what a look finds, and Empty says that no table or partition has a row.
+	Found source.Catalog
+	Empty bool
+	// Looks, Watermarks and Inspections count the calls.
+	Looks, Watermarks, Inspections int
+}
+
+// Listing returns a database that logs its DDL, and has the tables.
+func Listing(tables ...*gateway.Table) *Database {
+	d := &Database{}
+	d.List(tables...)
+	return d
+}
+
+// List replaces the tables.
+func (d *Database) List(tables ...*gateway.Table) {
+	d.Found = source.Catalog{}
+	for _, table := range tables {
+		d.Found.Tables = append(d.Found.Tables, source.Captured{Table: table, Identity: "binlog"})
+	}
+}
+
+// Capture implements catalog.Source.
+func (d *Database) Capture(context.Context, string) (source.Catalog, error) {
+	d.Looks++
+	found := d.Found
+	found.Tables = slices.Clone(found.Tables)
+	return found, nil
+}
+
+// HighWatermark implements catalog.Source.
+func (d *Database) HighWatermark(context.Context) ([]byte, error) {
+	d.Watermarks++
+	return nil, nil
+}
+
+// HasRows implements catalog.Source.
+func (d *Database) HasRows(context.Context, gateway.Split) (bool, error) { return !d.Empty, nil }
+
+// Inspect implements catalog.Source.
+func (d *Database) Inspect(_ context.Context, id, _ uint32) (*source.Relation, error) {
+	d.Inspections++
+	for _, relation := range d.Found.Relations {
+		if relation.ID == id {
+			return relation, nil
+		}
+	}
+	return nil, nil
+}
 
 // ByteOrder ranks keys by the bytes of their first column.
 type ByteOrder struct {

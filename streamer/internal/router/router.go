@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/catalog"
 	"github.com/sluice/sluice/streamer/internal/keyrange"
@@ -22,7 +23,7 @@ import (
 
 // One change in the log may become three events, so each gets a run of indexes.
 const (
-	impliedDDLSlot = iota
+	impliedDDLSlot = iota // a step's too
 	changeSlot
 	newKeySlot
 	slots = 4
@@ -64,7 +65,7 @@ type table struct {
 	name gateway.TableName
 	// sinks are those whose filter lets it pass.
 	sinks Sinks
-	// seen is the last description that came with a row. The view and keyShape are made from it.
+	// seen is the last description that came with a row of the log. The view and keyShape are made from it.
 	seen     *gateway.Table
 	view     *shape.View
 	keyShape string
@@ -107,9 +108,16 @@ func (r *Router) Named(names []string) Sinks {
 	return r.sinks.where(func(s *gateway.Sink) bool { return slices.Contains(names, s.Name) })
 }
 
-// Taking returns the sinks that take a table.
-func (r *Router) Taking(table gateway.TableName) Sinks {
-	return r.sinks.where(func(s *gateway.Sink) bool { return s.TakesTable(table) })
+// Forget drops what was worked out about a table.
+func (r *Router) Forget(name gateway.TableName) {
+	delete(r.tables, name)
+	r.current = nil
+}
+
+// Step passes on what the log tells of a table besides its rows.
+func (r *Router) Step(ctx context.Context, step source.Step) error {
+	step.Position = r.position(&gateway.Change{Position: step.Position}, impliedDDLSlot)
+	return r.config.Catalog.Step(ctx, step)
 }
 
 // Resolve tells the sinks that they have every change up to a position.
@@ -131,27 +139,25 @@ func (r *Router) Route(ctx context.Context, batch []gateway.Change, index int) e
 		r.withholder.forgetRanks()
 	}
 	change := &batch[index]
-	if r.current == nil || r.current.seen != change.Table || change.Op == gateway.OpDDL {
-		var err error
-		r.current, err = r.find(change.Table.TableName)
-		if err != nil || r.current == nil {
-			return err
+	tb, event := r.current, &r.event
+	if tb == nil || tb.seen != change.Table || change.Op == gateway.OpDDL {
+		if tb = r.find(change.Table.TableName); tb == nil {
+			return nil
 		}
 		if change.Op == gateway.OpDDL {
-			return r.announce(ctx, r.current, change, r.position(change, changeSlot))
+			return r.announce(ctx, tb, change)
 		}
-		err = r.observe(ctx, r.current, change.Table, r.position(change, impliedDDLSlot), change.Transaction)
-		if err != nil {
+		if err := r.admit(ctx, tb, change); err != nil {
 			return err
 		}
 	}
-	tb, event := r.current, &r.event
 	*event = gateway.Change{
 		Op: change.Op, Table: tb.view.Table, Position: r.position(change, changeSlot),
 		Before: tb.view.Apply(&r.before, change.Before), After: tb.view.Apply(&r.after, change.After),
 		Transaction: change.Transaction, Statement: change.Statement,
 	}
 	if change.Op == gateway.OpTruncate {
+		r.config.Catalog.Truncated(tb.Table, uint32(change.Transaction.XID))
 		return r.sendBarrier(ctx, tb, event)
 	}
 	if change.Op == gateway.OpUpdate && keyChanged(change) {
@@ -171,16 +177,15 @@ func (r *Router) position(change *gateway.Change, slot uint64) gateway.Position 
 }
 
 // find returns nil for a table that is not captured.
-func (r *Router) find(name gateway.TableName) (*table, error) {
-	if tb := r.tables[name]; tb != nil {
-		return tb, nil
+func (r *Router) find(name gateway.TableName) *table {
+	if r.tables[name] == nil {
+		known := r.config.Catalog.Find(name)
+		if known == nil {
+			return nil
+		}
+		r.tables[name] = &table{Table: known, name: name, sinks: r.sinks.where(func(s *gateway.Sink) bool { return s.TakesTable(name) })}
 	}
-	known, err := r.config.Catalog.Find(name)
-	if known == nil {
-		return nil, err
-	}
-	r.tables[name] = &table{Table: known, name: name, sinks: r.Taking(name)}
-	return r.tables[name], nil
+	return r.tables[name]
 }
 
 func keyChanged(update *gateway.Change) bool {

@@ -1,7 +1,6 @@
 package router
 
 import (
-	"context"
 	"log/slog"
 	"slices"
 	"testing"
@@ -45,9 +44,7 @@ func newRig(t *testing.T, jobs ...*ledger.Job) *rig {
 	tables := catalog.New(catalog.Config{
 		Pipeline: pipeline, Machine: m, Records: parttest.NewRecords(),
 		Loop: parttest.Loop(t), Log: slog.New(slog.DiscardHandler), Monitor: &monitor.Monitor{},
-		Capture: func(context.Context) (source.Catalog, error) {
-			return source.Catalog{Tables: []source.Captured{{Table: users}, {Table: items}}}, nil
-		},
+		Source: parttest.Listing(users, items), Changed: func(name gateway.TableName) { r.Forget(name) },
 	})
 	parttest.Must(t, tables.Open(t.Context(), &ledger.Book{Tables: map[gateway.TableName]*ledger.Table{users.TableName: {Name: users.TableName}},
 		Shapes: map[gateway.TableName]ledger.Shape{users.TableName: {Table: users}}}))
@@ -114,6 +111,30 @@ func TestNoDDLIsImpliedForAHiddenColumnOrAfterALoggedOne(t *testing.T) {
 	r.route(2, gateway.Change{Op: gateway.OpDDL, Table: parttest.Table("items", "id", "guessed")})
 	r.route(3, insert(parttest.Table("items", "id", "price"), "1", "5"))
 	parttest.Equal(t, "the events", r.all.Events, []string{"c users 1,ann", "ddl items", "c items 1,5"})
+}
+
+func TestAHiddenColumnStaysHiddenUnderNewNames(t *testing.T) {
+	r := newRig(t)
+	people := parttest.Table("people", "id", "tax_id", "name")
+	for _, step := range []source.Step{
+		{Kind: source.Altered, Table: users.TableName, Renames: map[string]string{"ssn": "tax_id"}},
+		{Kind: source.Renamed, Table: people.TableName, From: users.TableName},
+	} {
+		parttest.Must(t, r.Step(t.Context(), step))
+	}
+	r.route(1, insert(people, "1", "secret", "ann"))
+	parttest.Equal(t, "the events", r.all.Events, []string{"c people 1,ann"})
+}
+
+func TestATruncateFollowsTheCreationOfATableWhoseNameWasUsed(t *testing.T) {
+	r := newRig(t)
+	for place, table := range []*gateway.Table{parttest.Table("new", "id"), users} {
+		position := gateway.Position{Place: uint64(place + 1)}
+		parttest.Must(t, r.Step(t.Context(), source.Step{Position: position, Kind: source.Created, Table: table.TableName}))
+		r.route(position.Place, gateway.Change{Op: gateway.OpDDL, Table: table})
+	}
+	parttest.Equal(t, "the events", r.all.Events, []string{"ddl new", "ddl users", "t users"})
+	parttest.Equal(t, "its position", r.all.Positions[2], gateway.Position{Generation: 5, Place: 2, Index: slots + changeSlot})
 }
 
 func TestATruncateWaitsForAttemptsThatWriteToTheSinks(t *testing.T) {

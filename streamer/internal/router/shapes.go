@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"reflect"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/shape"
@@ -11,73 +12,97 @@ import (
 
 // Observe takes note of the columns that a captured table's next snapshot rows
 // have. If they are new, a DDL is sent at position.
-func (r *Router) Observe(ctx context.Context, columns *gateway.Table, position gateway.Position) error {
-	tb, err := r.find(columns.TableName)
+func (r *Router) Observe(ctx context.Context, columns *gateway.Table, past shape.Past, position gateway.Position) error {
+	tb := r.find(columns.TableName)
 	if tb == nil {
-		return err
+		return nil
 	}
-	return r.observe(ctx, tb, columns, position, nil)
+	if before := tb.Shape().Table; before == nil || !before.SameShape(columns) {
+		tb.seen = nil
+	}
+	_, err := r.observe(ctx, tb, ledger.Shape{Table: columns, Past: past}, position, nil)
+	return err
+}
+
+// admit makes the view for the columns that a change of the log has.
+func (r *Router) admit(ctx context.Context, tb *table, change *gateway.Change) (err error) {
+	columns, position := change.Table, r.position(change, impliedDDLSlot)
+	if tb.seen != columns {
+		// A TRUNCATE that was logged as text has only a guess at the columns.
+		exact := change.Op != gateway.OpTruncate || change.Statement == ""
+		if exact {
+			r.config.Catalog.Admit(tb.Table, columns, position)
+		}
+		tb.view, err = r.observe(ctx, tb, ledger.Shape{Table: columns, Past: r.config.Catalog.Logged(tb.Table)}, position, change.Transaction)
+		if tb.seen, tb.keyShape = nil, machine.KeyShape(columns); exact && err == nil {
+			tb.seen = columns
+		}
+	}
+	if r.tables[tb.name] == tb {
+		r.current = tb
+	}
+	return err
 }
 
 // observe takes note of the columns that the next rows have. On a database that
 // logs no DDL, a change of them is the DDL, and is sent at position.
-func (r *Router) observe(ctx context.Context, tb *table, columns *gateway.Table, position gateway.Position, transaction *gateway.Transaction) error {
-	if tb.seen == columns {
-		return nil
-	}
-	view, err := shape.New(r.config.Pipeline.Tables, columns)
-	if err != nil {
-		return err
-	}
+func (r *Router) observe(
+	ctx context.Context, tb *table, next ledger.Shape, position gateway.Position, transaction *gateway.Transaction,
+) (*shape.View, error) {
+	view, err := r.view(next)
 	old := tb.Shape()
-	if old.Table == nil || old.Announced || !old.Table.SameShape(columns) {
-		previous, err := r.reshape(tb, ledger.Shape{Table: columns})
-		if err != nil {
-			return err
-		}
-		if previous != nil && !old.Announced && !previous.SameShape(view.Table) {
-			ddl := &gateway.Change{Op: gateway.OpDDL, Table: view.Table, Previous: previous, Position: position, Transaction: transaction}
-			if err := r.sendBarrier(ctx, tb, ddl); err != nil {
-				return err
-			}
-		}
+	if err != nil || old.Table != nil && !old.Announced && old.Table.SameShape(next.Table) && reflect.DeepEqual(old.Past, next.Past) {
+		return view, err
 	}
-	tb.seen, tb.view, tb.keyShape = columns, view, machine.KeyShape(columns)
-	return nil
-}
-
-// announce sends a DDL that the database logged.
-func (r *Router) announce(ctx context.Context, tb *table, ddl *gateway.Change, position gateway.Position) error {
-	view, err := shape.New(r.config.Pipeline.Tables, ddl.Table)
-	if err != nil {
-		return err
+	previous := r.reshape(tb, next)
+	if previous == nil || old.Announced || previous.SameShape(view.Table) || old.Table.SameShape(next.Table) {
+		return view, nil
 	}
-	next := ledger.Shape{Table: ddl.Table, Announced: true}
-	if old := tb.Shape().Table; len(ddl.Table.Columns) == 0 && old != nil {
-		// It is gone, but an online schema change brings it back, perhaps with a hidden column renamed.
-		next.Table = old
-	}
-	previous, err := r.reshape(tb, next)
-	if err != nil {
-		return err
-	}
-	tb.seen = nil
-	r.config.Catalog.Reread(tb.name)
-	return r.sendBarrier(ctx, tb, &gateway.Change{
-		Op: gateway.OpDDL, Table: view.Table, Previous: previous, Statement: ddl.Statement,
-		Position: position, Transaction: ddl.Transaction,
+	return view, r.sendBarrier(ctx, tb, &gateway.Change{
+		Op: gateway.OpDDL, Table: view.Table, Previous: previous, Position: position, Transaction: transaction,
 	})
 }
 
-// reshape records a table's new shape, and returns the visible form of the old one, if there was one.
-func (r *Router) reshape(tb *table, next ledger.Shape) (*gateway.Table, error) {
-	old := tb.Shape().Table
-	if err := r.config.Catalog.Reshape(tb.Table, next); err != nil || old == nil {
-		return nil, err
-	}
-	view, err := shape.New(r.config.Pipeline.Tables, old)
+// announce sends a DDL that the database logged.
+func (r *Router) announce(ctx context.Context, tb *table, ddl *gateway.Change) error {
+	next := ledger.Shape{Table: ddl.Table, Past: r.config.Catalog.Logged(tb.Table), Announced: true}
+	view, err := r.view(next)
 	if err != nil {
-		return nil, err
+		// The key may be a guess, and no value goes with a DDL. If a key is hidden, the next row is refused.
+		keyless := *ddl.Table
+		keyless.Key = nil
+		if view, err = r.view(ledger.Shape{Table: &keyless, Past: next.Past}); err != nil {
+			return err
+		}
 	}
-	return view.Table, nil
+	tb.seen = nil
+	event := gateway.Change{
+		Op: gateway.OpDDL, Table: view.Table, Previous: r.reshape(tb, next), Statement: ddl.Statement,
+		Position: r.position(ddl, changeSlot), Transaction: ddl.Transaction,
+	}
+	if err := r.sendBarrier(ctx, tb, &event); err != nil || !tb.TakeRecreated() {
+		return err
+	}
+	// It has no statement: a consumer that runs statements must not create the table twice.
+	event.Op, event.Previous, event.Statement = gateway.OpTruncate, nil, ""
+	event.Position.Index += slots
+	return r.sendBarrier(ctx, tb, &event)
+}
+
+func (r *Router) view(of ledger.Shape) (*shape.View, error) {
+	return shape.RulesOf(r.config.Pipeline).View(of.Table, of.Past)
+}
+
+// reshape records a table's new shape, and returns the visible form of the old one, if it has one.
+func (r *Router) reshape(tb *table, next ledger.Shape) *gateway.Table {
+	old := tb.Shape()
+	r.config.Catalog.Reshape(tb.Table, next)
+	if old.Table == nil || len(old.Table.Columns) == 0 {
+		return nil
+	}
+	view, err := r.view(old)
+	if err != nil {
+		return nil // a rule that is newer than that shape hides its key
+	}
+	return view.Table
 }

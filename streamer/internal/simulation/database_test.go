@@ -1,11 +1,14 @@
 package simulation
 
 import (
+	"bytes"
 	"encoding/binary"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 )
 
 const keyCount = 10
@@ -47,6 +50,8 @@ type transaction struct {
 	visible   bool
 	// after is the table as of this transaction.
 	after rows
+	// id numbers the table that it changed.
+	id uint32
 }
 
 // database numbers its transactions from 1. That number is their place.
@@ -55,9 +60,54 @@ type database struct {
 	log                      []*transaction
 	invisible                []*transaction
 	version                  int
-	// identity changes when the table is replaced.
-	identity string
-	replaced bool
+	// id changes when the table is replaced, shape when its hidden column is renamed, and rewrites when its rows change unlogged.
+	id       uint32
+	shape    *gateway.Table
+	rewrites rewrites
+	// unlogged says that the log does not tell the table's history.
+	unlogged bool
+}
+
+// rewrites is the table's source.Traits.
+type rewrites int
+
+func (r rewrites) Encode() []byte { return fmt.Append(nil, int(r)) }
+
+func (r rewrites) Since(earlier []byte, _ source.Logged) (drifts []source.Drift, attached []string) {
+	if !bytes.Equal(earlier, r.Encode()) {
+		drifts = []source.Drift{{Reason: "it was rewritten"}}
+	}
+	return drifts, nil
+}
+
+func (d *database) identity() string { return fmt.Sprint(d.id, "/1") }
+
+func (d *database) relation() *source.Relation {
+	relation := &source.Relation{ID: d.id, Name: table.TableName}
+	for i, column := range d.shape.Columns {
+		relation.Attributes = append(relation.Attributes, source.Attribute{Number: i + 1, Name: column.Name})
+	}
+	return relation
+}
+
+// migrate changes the table as a DDL does, which logs nothing.
+func (d *database) migrate(random *rand.Rand) {
+	switch random.IntN(3) {
+	case 0:
+		d.fill(random)
+		d.unlogged = true
+	case 1:
+		d.shape = &gateway.Table{TableName: table.TableName, Columns: slices.Clone(table.Columns), Key: table.Key}
+		d.shape.Columns[2].Name = fmt.Sprint("renamed", d.version)
+	default:
+		for key, version := range d.visible {
+			if version != 0 {
+				d.version++
+				d.visible[key] = d.version
+			}
+		}
+		d.logged, d.rewrites, d.unlogged = d.visible, d.rewrites+1, true
+	}
 }
 
 func newDatabase(random *rand.Rand) *database {
@@ -69,7 +119,7 @@ func newDatabase(random *rand.Rand) *database {
 
 // fill gives the table new rows and a new identity, and logs nothing.
 func (d *database) fill(random *rand.Rand) {
-	d.identity += "i"
+	d.id, d.shape = d.id+1, table
 	d.visible = rows{}
 	for key := range d.visible {
 		if random.IntN(5) > 0 {
@@ -80,11 +130,6 @@ func (d *database) fill(random *rand.Rand) {
 	d.logged = d.visible
 }
 
-func (d *database) replace(random *rand.Rand) {
-	d.fill(random)
-	d.replaced = true
-}
-
 func (d *database) locked(key int) bool {
 	return slices.ContainsFunc(d.invisible, func(t *transaction) bool {
 		return slices.ContainsFunc(t.changes, func(c change) bool { return c.op == gateway.OpTruncate || c.key == key })
@@ -92,14 +137,14 @@ func (d *database) locked(key int) bool {
 }
 
 func (d *database) write(random *rand.Rand, now int) {
-	t := &transaction{visibleAt: now}
+	t := &transaction{visibleAt: now, id: d.id}
 	if random.IntN(4) == 0 {
 		t.visibleAt += random.IntN(40) // a slow synchronous standby
 	}
 	place, header := uint64(len(d.log)+1), &gateway.Transaction{}
 	add := func(op gateway.Op, before, after gateway.Row, changes ...change) {
 		position := gateway.Position{Place: place, Index: uint64(len(t.records))}
-		t.records = append(t.records, gateway.Change{Op: op, Table: table, Before: before, After: after, Position: position, Transaction: header})
+		t.records = append(t.records, gateway.Change{Op: op, Table: d.shape, Before: before, After: after, Position: position, Transaction: header})
 		t.changes = append(t.changes, changes...)
 		for _, c := range changes {
 			d.logged.apply(c)

@@ -2,9 +2,11 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/state/rowcodec"
 )
@@ -88,6 +90,13 @@ func (f *function) tick(w *world) *attempt.Outcome {
 	case readRows:
 		if slices.ContainsFunc(w.db.invisible, func(t *transaction) bool { return len(t.changes) > 0 && t.changes[0].op == gateway.OpTruncate }) {
 			return nil // the table is locked
+		}
+		if split := f.order.Split; split.Identity != w.db.relation().Identity() || !split.Table.SameShape(w.db.shape) {
+			return &attempt.Outcome{Result: attempt.ColumnsChanged, Settled: true}
+		}
+		view, err := shape.RulesOf(w.pipeline()).View(f.order.Split.Table, f.order.Past)
+		if w.must(err); err == nil && !view.Table.SameShape(visibleTable) {
+			w.must(errors.New("an attempt would send the hidden column"))
 		}
 		f.read = w.db.read(f.order.Split.Range)
 		if len(f.producers) > 0 {

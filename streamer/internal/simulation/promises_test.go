@@ -24,8 +24,8 @@ func (w *world) checkSink(s *sink) error {
 			err = errors.Join(err, fmt.Errorf("a consumer (by position: %t) has %v, and the table %v", byPosition, got, w.db.visible))
 		}
 	}
-	if w.db.replaced {
-		return err // the log does not tell the table's history
+	if w.db.unlogged {
+		return err
 	}
 	for key := 0; key < keyCount && err == nil; key++ {
 		history := slices.DeleteFunc(slices.Clone(firsts), func(e event) bool { return e.op == gateway.OpTruncate || e.key != key })

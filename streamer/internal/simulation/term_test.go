@@ -111,6 +111,9 @@ type feed struct {
 	// allowance is how many more changes may be read in this tick.
 	allowance int
 	down      bool
+	// announced and announcedID are the table as the log last described it.
+	announced   *gateway.Table
+	announcedID uint32
 }
 
 func (f *feed) Server() string          { return "" }
@@ -139,6 +142,7 @@ func (f *feed) read(count int) *source.Batch {
 		f.allowance--
 		records := log[f.place].records
 		if f.index < len(records) {
+			f.announce(batch, records[f.index], log[f.place].id)
 			batch.Changes = append(batch.Changes, records[f.index])
 			f.index++
 		}
@@ -152,6 +156,18 @@ func (f *feed) read(count int) *source.Batch {
 	return batch
 }
 
+func (f *feed) announce(batch *source.Batch, next gateway.Change, id uint32) {
+	if f.announced == next.Table && f.announcedID == id {
+		return
+	}
+	f.announced, f.announcedID = next.Table, id
+	step := source.Step{Position: next.Position, Kind: source.Seen, Table: table.TableName, ID: id}
+	for _, column := range next.Table.Columns {
+		step.Columns = append(step.Columns, column.Name)
+	}
+	batch.Steps = append(batch.Steps, step)
+}
+
 // connection is the database as a leader asks it. A leader calls no other method of a source.
 type connection struct {
 	source.Source
@@ -159,8 +175,16 @@ type connection struct {
 }
 
 func (c connection) Capture(context.Context, string) (source.Catalog, error) {
-	found := source.Catalog{Tables: []source.Captured{{Table: table, Identity: c.term.db.identity}}}
-	return found, c.term.pause()
+	db := c.term.db
+	captured := source.Captured{Table: db.shape, Relation: db.relation(), Traits: db.rewrites, Identity: db.identity()}
+	return source.Catalog{Tables: []source.Captured{captured}, Relations: []*source.Relation{captured.Relation}, Numbering: "n"}, c.term.pause()
+}
+
+func (c connection) Inspect(_ context.Context, id, _ uint32) (relation *source.Relation, err error) {
+	if id == c.term.db.id {
+		relation = c.term.db.relation()
+	}
+	return relation, c.term.pause()
 }
 
 func (c connection) Passed(context.Context) ([]byte, error) { return token(c.term.feed.passed()), nil }

@@ -99,7 +99,7 @@ func newWorld(seed uint64, semantics gateway.Semantics, without safeguard) *worl
 		speed:  2 + random.IntN(6), calmAt: 20 + random.IntN(240),
 		snapshot: gateway.Snapshot{
 			SplitRows: 1 + random.IntN(5), Concurrency: 1 + random.IntN(3), MaxAttempts: 2 + random.IntN(6),
-			RowsPerSecond: random.IntN(2) * 100, AttemptTimeout: time.Minute, Function: "function",
+			RowsPerSecond: random.IntN(2) * 100, AttemptTimeout: time.Minute, Function: "function", OnStale: gateway.SnapshotWhenStale,
 		},
 		checkpointInterval: time.Duration(1+random.IntN(8)) * looptest.Tick,
 	}
@@ -120,9 +120,12 @@ func (w *world) play() error {
 		if w.now < writesEnd && w.random.IntN(2) == 0 {
 			w.db.write(w.random, w.now)
 		}
-		// A replacement shows only against a stored identity. docs/postgres.md gives that limit.
-		if len(w.db.invisible) == 0 && w.fault(500) && w.state.book(w).Knows(table.TableName) {
-			w.db.replace(w.random)
+		// A rule finds its column only by the name that it has at the first start.
+		if len(w.db.invisible) == 0 && w.fault(200) && w.state.book(w).Knows(table.TableName) {
+			w.db.migrate(w.random)
+		} else if len(w.db.invisible) == 0 && w.fault(1000) {
+			w.db.fill(w.random)
+			w.db.unlogged = true
 		}
 		w.db.tick(w.now)
 		for _, s := range w.sinks {
@@ -197,6 +200,7 @@ func (w *world) quiet() bool {
 		return false
 	}
 	record := w.seen.Tables[table.TableName]
-	return record != nil && record.Identity == w.db.identity &&
+	return record != nil && record.Identity == w.db.identity() && record.Gap == "" &&
+		string(record.Traits) == string(w.db.rewrites.Encode()) && len(record.Stale) == 0 &&
 		w.seen.Head.Boundary.Place == uint64(len(w.db.log)) && !slices.ContainsFunc(w.seen.Jobs, (*ledger.Job).Active)
 }

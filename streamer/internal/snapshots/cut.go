@@ -23,11 +23,12 @@ var errPatchFull = errors.New("too many rows of the range changed during the att
 // backfill stores the window's changes as a patch to the attempt's staged rows.
 func (r *Runner) backfill(ctx context.Context, a *machine.Attempt) error {
 	open := r.open[a]
-	patch := backfill.New(open.visible)
+	visible := open.view.Table
+	patch := backfill.New(visible)
 	err := open.window.Each(func(changes []gateway.Change) error {
-		changes, err := keyrange.Within(ctx, r.config.Source, a.Split, open.visible, changes)
+		changes, err := keyrange.Within(ctx, r.config.Source, a.Split, visible, changes)
 		// Without a key there is no telling which row a change belongs to.
-		for i := 0; i < len(changes) && len(open.visible.Key) > 0; i++ {
+		for i := 0; i < len(changes) && len(visible.Key) > 0; i++ {
 			patch.Apply(&changes[i])
 		}
 		if patch.Bytes() > machine.StageLimit {
@@ -46,7 +47,7 @@ func (r *Runner) backfill(ctx context.Context, a *machine.Attempt) error {
 		stored, err = writer.Flush()
 	}
 	if err == nil {
-		r.config.Machine.Cut(a, open.visible, stored)
+		r.config.Machine.Cut(a, ledger.Cut{Visible: visible, Masks: open.view.Masks(), Relation: open.relation}, stored)
 		return nil
 	}
 	if ctx.Err() != nil || errors.Is(err, state.ErrLeaseLost) {
@@ -81,7 +82,11 @@ func (r *Runner) sendCut(ctx context.Context, send machine.Send) error {
 		return err
 	}
 	cut := send.Cut
-	patch, staged, err := r.loadCut(ctx, cut)
+	view, past, err := r.view(cut.Table, cut.Relation)
+	if err != nil {
+		return err
+	}
+	patch, staged, err := r.loadCut(ctx, cut, view)
 	if errors.Is(err, state.ErrNoChunk) || errors.Is(err, rowcodec.ErrDamaged) {
 		r.config.Machine.Missing(r.config.Loop.Now(), send)
 		return r.config.Save()
@@ -95,13 +100,13 @@ func (r *Runner) sendCut(ctx context.Context, send machine.Send) error {
 	}
 	justBefore := cut.Position
 	justBefore.Index--
-	if err := r.config.Router.Observe(ctx, cut.Table, justBefore); err != nil {
+	if err := r.config.Router.Observe(ctx, cut.Table, past, justBefore); err != nil {
 		return err
 	}
 	sinks := r.config.Router.Named(send.Job.Sinks)
 	event := gateway.Change{Op: gateway.OpRead, Table: cut.Visible, Position: cut.Position}
 	// Whether a new row meets a condition, only the database could say. Its create was sent anyway.
-	err = patch.Merge(staged, send.Job.Where == "", func(row gateway.Row) error {
+	err = patch.Merge(staged, send.Job.Whole(), func(row gateway.Row) error {
 		event.After = row
 		event.Ordinal++
 		return sinks.Write(ctx, &event)
@@ -114,13 +119,11 @@ func (r *Runner) sendCut(ctx context.Context, send machine.Send) error {
 	return r.config.Router.Resolve(ctx, cut.Position)
 }
 
-// loadCut checks that the state has all of a cut, before any of it is sent.
-func (r *Runner) loadCut(ctx context.Context, cut *ledger.Cut) (patch *backfill.Patch, staged func(func(gateway.Row) error) error, err error) {
-	view, err := shape.New(r.config.Pipeline.Tables, cut.Table)
-	if err != nil {
-		return nil, nil, err
-	}
-	if !view.Table.SameShape(cut.Visible) {
+// loadCut checks that the state has all of a cut, masked as today's rules say, before any of it is sent.
+func (r *Runner) loadCut(
+	ctx context.Context, cut *ledger.Cut, view *shape.View,
+) (patch *backfill.Patch, staged func(func(gateway.Row) error) error, err error) {
+	if !view.Table.SameShape(cut.Visible) || cut.Masks != "" && cut.Masks != view.Masks() {
 		return nil, nil, rowcodec.ErrDamaged
 	}
 	cache, room := map[int][]byte{}, cachedBytes
@@ -145,5 +148,19 @@ func (r *Runner) loadCut(ctx context.Context, cut *ledger.Cut) (patch *backfill.
 	if err == nil {
 		err = cut.Staged.Verify(getStaged)
 	}
-	return patch, func(visit func(gateway.Row) error) error { return cut.Staged.Each(getStaged, visit) }, err
+	staged = func(visit func(gateway.Row) error) error { return cut.Staged.Each(getStaged, visit) }
+	if err == nil && cut.Masks == "" && view.Table != cut.Table {
+		// Only the values tell whether format 1 masked a text column.
+		err = patch.Merge(staged, true, func(row gateway.Row) error {
+			if !view.LooksMasked(row) {
+				return rowcodec.ErrDamaged
+			}
+			return nil
+		})
+		if err == nil {
+			patch = backfill.New(cut.Visible)
+			err = cut.Patch.Each(getPatch, patch.Load)
+		}
+	}
+	return patch, staged, err
 }

@@ -18,39 +18,80 @@ type Requests struct {
 	Machine *machine.Machine
 	// Jobs returns a whole snapshot of each table that the patterns match.
 	Jobs func(gateway.Patterns) []*ledger.Job
+	// Dismiss ends the staleness of the tables that the patterns match, for one sink or for all.
+	Dismiss func(patterns gateway.Patterns, sink string) error
+	// Look asks for a look at the catalog. A request waits for it, so that it comes after the migrations before it.
+	Look func() (done func() bool)
 	// Handled removes a request in the write that stores its jobs, so that none is lost or taken twice.
 	Handled func(id string)
 	Log     *slog.Logger
 
-	// taken holds the requests that were taken up, which the state may list a little longer.
-	taken map[string]bool
+	// noted holds the requests that wait or were taken up, which the state may list a little longer.
+	noted   map[string]bool
+	waiting []waiting
 }
 
-// Take takes up those of the listed requests that are new.
-func (r *Requests) Take(now time.Time, listed []state.Request) {
-	taken := map[string]bool{}
-	for _, request := range listed {
-		taken[request.ID] = true
-		if r.taken[request.ID] {
+type waiting struct {
+	id      string
+	request ledger.Request
+	err     error
+	due     func() bool
+}
+
+// Note takes those of the listed requests that are new. A cancellation waits for nothing.
+func (r *Requests) Note(now time.Time, listed []state.Request) {
+	noted := map[string]bool{}
+	for _, stored := range listed {
+		noted[stored.ID] = true
+		if r.noted[stored.ID] {
 			continue
 		}
-		r.Handled(request.ID)
-		if err := r.take(now, request); err != nil {
-			r.Log.Error("a snapshot request was refused", "error", err)
-			r.Machine.Add(now, &ledger.Job{Requests: []string{request.ID}, State: ledger.Failed, Error: err.Error(), EndedAt: now})
+		next := waiting{id: stored.ID}
+		if err := json.Unmarshal(stored.Body, &next.request); err != nil {
+			next.err = fmt.Errorf("the request cannot be read: %w", err)
+		}
+		if next.err == nil && !next.request.Cancel {
+			next.due = r.Look()
+		}
+		if r.waiting = append(r.waiting, next); next.due == nil {
+			r.takeUp(now, len(r.waiting))
 		}
 	}
-	r.taken = taken
+	r.noted = noted
 }
 
-func (r *Requests) take(now time.Time, stored state.Request) error {
-	var request ledger.Request
-	if err := json.Unmarshal(stored.Body, &request); err != nil {
-		return fmt.Errorf("the request cannot be read: %w", err)
+// TakeDue takes up the requests whose look has taken effect.
+func (r *Requests) TakeDue(now time.Time) {
+	for len(r.waiting) > 0 && r.waiting[0].due() {
+		r.takeUp(now, 1)
 	}
+}
+
+// Waiting reports whether a request has yet to be taken up.
+func (r *Requests) Waiting() bool { return len(r.waiting) > 0 }
+
+func (r *Requests) takeUp(now time.Time, count int) {
+	for _, next := range r.waiting[:count] {
+		r.Handled(next.id)
+		err := next.err
+		if err == nil {
+			err = r.take(now, next.id, next.request)
+		}
+		if err != nil {
+			r.Log.Error("a snapshot request was refused", "error", err)
+			r.Machine.Add(now, &ledger.Job{Requests: []string{next.id}, State: ledger.Failed, Error: err.Error(), EndedAt: now})
+		}
+	}
+	r.waiting = r.waiting[count:]
+}
+
+func (r *Requests) take(now time.Time, id string, request ledger.Request) error {
 	patterns, err := request.Patterns()
 	if err != nil {
 		return err
+	}
+	if request.Dismiss {
+		return r.Dismiss(patterns, request.Sink)
 	}
 	if request.Cancel {
 		r.Machine.Cancel(now, request.Sink, func(job *ledger.Job) bool { return patterns.Match(job.Table) })
@@ -67,7 +108,7 @@ func (r *Requests) take(now time.Time, stored state.Request) error {
 		}
 	}
 	for _, job := range jobs {
-		job.Where, job.Requests = request.Where, []string{stored.ID}
+		job.Where, job.Requests = request.Where, []string{id}
 		if request.Sink != "" {
 			job.Sinks = []string{request.Sink}
 		}

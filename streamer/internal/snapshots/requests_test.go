@@ -17,8 +17,10 @@ func TestRequestsBecomeJobsOnce(t *testing.T) {
 	log, logged := parttest.Log()
 	progress := &Progress{Jobs: &m.Jobs, Log: log, Monitor: &monitor.Monitor{}}
 	var handled []string
+	looked := true
 	requests := &Requests{
 		Machine: m, Log: log, Handled: func(id string) { handled = append(handled, id) },
+		Look: func() func() bool { return func() bool { return looked } },
 		Jobs: func(patterns gateway.Patterns) []*ledger.Job {
 			if !patterns.Match(items.TableName) {
 				return nil
@@ -27,7 +29,8 @@ func TestRequestsBecomeJobsOnce(t *testing.T) {
 		},
 	}
 	take := func(id, body string) []*ledger.Job {
-		requests.Take(time.Now(), []state.Request{{ID: id, Body: []byte(body)}})
+		requests.Note(time.Now(), []state.Request{{ID: id, Body: []byte(body)}})
+		requests.TakeDue(time.Now())
 		changes := m.Jobs.TakeChanges()
 		progress.Report(changes)
 		return changes.Jobs
@@ -55,4 +58,8 @@ func TestRequestsBecomeJobsOnce(t *testing.T) {
 	parttest.Equal(t, "after a cancellation", take("r2", `{"cancel": true, "tables": ["s.items"]}`)[0].State, ledger.Cancelled)
 	parttest.Equal(t, "active snapshots", progress.Monitor.Gauges().ActiveSnapshots, 0)
 	parttest.Equal(t, "times logged", strings.Count(logged.String(), "snapshot cancelled"), 1)
+
+	looked = false
+	parttest.Equal(t, "jobs before the look", take("r3", `{}`), nil)
+	parttest.Equal(t, "after a cancellation, which waits for none", take("r4", `{"cancel": true}`)[0].State, ledger.Cancelled)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/streamer/internal/keyrange"
 	"github.com/sluice/sluice/streamer/internal/loop"
@@ -28,6 +29,13 @@ type Source interface {
 	keyrange.Ranker
 	Bound(ctx context.Context, split gateway.Split, n int) (gateway.Key, error)
 	HighWatermark(ctx context.Context) ([]byte, error)
+}
+
+// Catalog is what a Runner asks of a catalog.Catalog.
+type Catalog interface {
+	Reread(gateway.TableName)
+	Relation(gateway.TableName) *source.Relation
+	Past(gateway.TableName, *source.Relation) shape.Past
 }
 
 // Blobs is the part of a lease that holds staged rows.
@@ -54,8 +62,7 @@ type Config struct {
 	Source        Source
 	Blobs         Blobs
 	Attempter     Attempter
-	// Reread keeps new attempts off a table until the catalog has been read again.
-	Reread func(gateway.TableName)
+	Catalog       Catalog
 	// Save returns once the machine's changes are durable.
 	Save    func() error
 	Loop    loop.Loop
@@ -74,9 +81,10 @@ type Runner struct {
 // openAttempt is an attempt whose window is open.
 type openAttempt struct {
 	window *window.Window
-	// visible is the split's shape after masks.
-	visible *gateway.Table
-	abort   context.CancelFunc
+	// view is the split's shape after masks.
+	view     *shape.View
+	relation *source.Relation
+	abort    context.CancelFunc
 }
 
 // New returns a Runner that has no attempt.
@@ -161,16 +169,20 @@ func (r *Runner) takeWatermark(ctx context.Context, asked machine.TakeWatermark)
 // start opens an attempt's window, and then runs it.
 func (r *Runner) start(ctx context.Context, a *machine.Attempt) error {
 	pipeline := r.config.Pipeline
-	view, err := shape.New(pipeline.Tables, a.Split.Table)
+	relation := r.config.Catalog.Relation(a.Job.Table)
+	view, past, err := r.view(a.Split.Table, relation)
 	if err != nil {
 		return err
 	}
 	abortable, abort := context.WithCancel(ctx)
-	r.open[a] = &openAttempt{window: r.config.Windows.Open(a.Job.Table), visible: view.Table, abort: abort}
+	r.open[a] = &openAttempt{window: r.config.Windows.Open(a.Job.Table), view: view, relation: relation, abort: abort}
 
 	order := &attempt.Order{
-		Protocol: attempt.Protocol, Hash: pipeline.Hash, ID: a.ID, Split: a.Split,
+		Protocol: attempt.Protocol, Hash: pipeline.Hash, ID: a.ID, Split: a.Split, Past: past,
 		RowsPerSecond: a.RowsPerSecond, Timeout: pipeline.Snapshot.AttemptTimeout,
+	}
+	if relation != nil {
+		order.Split.Identity = relation.Identity()
 	}
 	if a.Direct {
 		order.Sinks, order.Position = a.Sinks, a.Position
@@ -191,6 +203,12 @@ func (r *Runner) start(ctx context.Context, a *machine.Attempt) error {
 		}
 	})
 	return nil
+}
+
+func (r *Runner) view(table *gateway.Table, relation *source.Relation) (*shape.View, shape.Past, error) {
+	past := r.config.Catalog.Past(table.TableName, relation)
+	view, err := shape.RulesOf(r.config.Pipeline).View(table, past)
+	return view, past, err
 }
 
 func (r *Runner) writesFromFunction(a *machine.Attempt) bool {
@@ -228,7 +246,7 @@ func (r *Runner) noteOutcome(split gateway.Split, outcome attempt.Outcome) {
 	about := []any{"table", split.Table.String(), "split", split.Index, "cause", outcome.Error}
 	switch outcome.Result {
 	case attempt.ColumnsChanged:
-		r.config.Reread(split.Table.TableName)
+		r.config.Catalog.Reread(split.Table.TableName)
 	case attempt.Failed:
 		r.config.Monitor.FailedAttempts.Add(1)
 		r.config.Log.Warn("an attempt at a split failed", about...)
@@ -254,7 +272,7 @@ func (r *Runner) replay(ctx context.Context, a *machine.Attempt) error {
 	open, sinks := r.open[a], r.config.Router.Named(a.Sinks)
 	return open.window.Each(func(changes []gateway.Change) error {
 		// If the keys cannot be placed, all are sent: one too many does no harm.
-		if inside, err := keyrange.Within(ctx, r.config.Source, a.Split, open.visible, changes); err == nil {
+		if inside, err := keyrange.Within(ctx, r.config.Source, a.Split, open.view.Table, changes); err == nil {
 			changes = inside
 		}
 		r.config.Monitor.Replayed.Add(int64(len(changes)))
@@ -269,12 +287,12 @@ func (r *Runner) replay(ctx context.Context, a *machine.Attempt) error {
 }
 
 func (r *Runner) clear(ctx context.Context, effect machine.Clear) error {
-	view, err := shape.New(r.config.Pipeline.Tables, effect.Table)
+	view, _, err := r.view(effect.Table, r.config.Catalog.Relation(effect.Table.TableName))
 	if err != nil {
 		return err
 	}
 	truncate := &gateway.Change{Op: gateway.OpTruncate, Table: view.Table, Position: effect.Position}
-	if err := r.config.Router.Taking(effect.Table.TableName).Write(ctx, truncate); err != nil {
+	if err := r.config.Router.Named(effect.Sinks).Write(ctx, truncate); err != nil {
 		return err
 	}
 	return r.config.Router.Resolve(ctx, effect.Position)

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/state/attempt"
@@ -58,16 +59,14 @@ func newRig(t *testing.T, direct bool, function string) *rig {
 	log, windows := slog.New(slog.DiscardHandler), &window.Set{}
 	tables := catalog.New(catalog.Config{
 		Pipeline: pipeline, Machine: m, Records: parttest.NewRecords(), Loop: r.loop, Log: log, Monitor: &monitor.Monitor{},
-		Capture: func(context.Context) (source.Catalog, error) {
-			return source.Catalog{Tables: []source.Captured{{Table: items}}}, nil
-		},
+		Source: parttest.Listing(items),
 	})
 	stored := map[gateway.TableName]*ledger.Table{items.TableName: {Name: items.TableName}}
 	parttest.Must(t, tables.Open(t.Context(), &ledger.Book{Tables: stored}))
 	r.runner = New(Config{
 		Pipeline: pipeline, Machine: m, Windows: windows, Source: r, Blobs: r, Attempter: r,
-		Router: router.New(router.Config{Pipeline: pipeline, Sinks: []wiring.Sink{&r.sink}, Catalog: tables, Machine: m, Windows: windows}),
-		Reread: func(gateway.TableName) { r.reread = true },
+		Router:  router.New(router.Config{Pipeline: pipeline, Sinks: []wiring.Sink{&r.sink}, Catalog: tables, Machine: m, Windows: windows}),
+		Catalog: r,
 		Save: func() error {
 			r.sentAtSave = append(r.sentAtSave, len(r.sink.Events))
 			return nil
@@ -78,6 +77,10 @@ func newRig(t *testing.T, direct bool, function string) *rig {
 	parttest.Must(t, r.loop.Until(func() bool { return r.order != nil }))
 	return r
 }
+
+func (r *rig) Reread(gateway.TableName)                            { r.reread = true }
+func (r *rig) Relation(gateway.TableName) *source.Relation         { return nil }
+func (r *rig) Past(gateway.TableName, *source.Relation) shape.Past { return shape.Past{} }
 
 func (r *rig) Bound(context.Context, gateway.Split, int) (gateway.Key, error) { return nil, nil }
 func (r *rig) HighWatermark(context.Context) ([]byte, error)                  { return nil, nil }
@@ -166,6 +169,28 @@ func TestNoRowOfADamagedCutIsSent(t *testing.T) {
 	r.perform(true)
 	parttest.Equal(t, "the events", r.sink.Events, nil)
 	parttest.Equal(t, "the job's error", r.job.Error, "the state lost the staged rows (failed attempts: 1)")
+}
+
+func TestRowsThatWereStagedInClearAreNotSentUnderANewMask(t *testing.T) {
+	for _, format1 := range []bool{false, true} {
+		r := newRig(t, false, "")
+		r.stage(parttest.Row("1", "clear"))
+		// The leader ends once the cut is stored, and the next has a rule that leaves the visible types as they are.
+		r.runner.config.Save = func() error { return context.Canceled }
+		if r.runner.Perform(t.Context(), &machine.Point{Place: 9, Reached: func([]byte) bool { return true }}) == nil {
+			t.Fatal("the cut was not stored")
+		}
+		cut := r.job.Pieces[0].Cut
+		cut.Visible = parttest.Table("items", "id", "price")
+		cut.Visible.Columns[1].Type = "text"
+		if format1 {
+			cut.Masks = ""
+		}
+		r.runner.config.Save = func() error { return nil }
+		r.runner.config.Pipeline.Tables = []gateway.TableRule{{Table: parttest.Patterns(t, "s.*")[0], Mask: map[string]gateway.Mask{"price": "redact"}}}
+		r.perform(true)
+		parttest.Equal(t, "the events", r.sink.Events, nil)
+	}
 }
 
 func TestOnlyTheSplitsOwnFailuresCount(t *testing.T) {

@@ -28,7 +28,7 @@ type reader struct {
 	free          chan *source.Batch
 	connected     atomic.Bool
 
-	// from is the last boundary handed over, and last the last change.
+	// from is the last boundary handed over, and last the last change or step.
 	from  source.Boundary
 	last  gateway.Position
 	known map[gateway.TableName]*gateway.Table
@@ -146,6 +146,7 @@ func (r *reader) next(ctx context.Context, stream source.Stream) error {
 		seen++
 	}
 	batch.Changes = slices.Delete(batch.Changes, 0, seen)
+	batch.Steps = slices.DeleteFunc(batch.Steps, func(step source.Step) bool { return step.Position.Compare(r.last) <= 0 })
 	if batch.End != nil && batch.End.Place < r.last.Place {
 		batch.End = nil // the loop is already inside a later transaction
 	}
@@ -153,11 +154,16 @@ func (r *reader) next(ctx context.Context, stream source.Stream) error {
 	var table *gateway.Table
 	for i := range batch.Changes {
 		if next := batch.Changes[i].Table; next != table {
-			table, r.known[next.TableName] = next, next
+			if table, r.known[next.TableName] = next, next; len(next.Columns) == 0 {
+				delete(r.known, next.TableName)
+			}
 		}
 	}
 	if n := len(batch.Changes); n > 0 {
 		r.last = batch.Changes[n-1].Position
+	}
+	if n := len(batch.Steps); n > 0 && batch.Steps[n-1].Position.Compare(r.last) > 0 {
+		r.last = batch.Steps[n-1].Position
 	}
 	if batch.End != nil {
 		end := *batch.End

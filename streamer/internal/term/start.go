@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/shape/lineage"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/streamer/internal/leader"
@@ -56,7 +56,7 @@ func (t *term) start(ctx context.Context) error {
 	return t.leader.Start(ctx, view.Requests)
 }
 
-// vetTables refuses rules that do not fit the tables, before anything is published or sent.
+// vetTables refuses rules that do not fit the tables, before anything is published or sent. The catalog logs the warnings.
 func (t *term) vetTables(ctx context.Context, book *ledger.Book) error {
 	if len(t.Pipeline.Tables) == 0 && t.Pipeline.Semantics != gateway.ExactlyOnce {
 		return nil
@@ -65,17 +65,7 @@ func (t *term) vetTables(ctx context.Context, book *ledger.Book) error {
 	if err != nil {
 		return err
 	}
-	var tables []*gateway.Table
-	for _, captured := range found.Tables {
-		tables = append(tables, captured.Table)
-	}
-	findings := shape.Vet(t.Pipeline, tables, book.Knows)
-	for _, finding := range findings {
-		if finding.Level == gateway.Warning {
-			t.Log.Warn(finding.Message, "fix", finding.Fix)
-		}
-	}
-	return source.Refusal(findings)
+	return source.Refusal(lineage.Check(t.Pipeline, book, found))
 }
 
 func (t *term) openSinks(ctx context.Context, head *ledger.Head) error {

@@ -1,0 +1,179 @@
+package lineage
+
+import (
+	"slices"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/source"
+)
+
+// openNamed meets the first look of a database that logs its DDL. That look may be far ahead of the checkpoint.
+func (t *Tracker) openNamed(first source.Catalog, wasReset bool, isNew IsNew) {
+	listed := map[gateway.TableName][]string{}
+	for _, captured := range first.Tables {
+		listed[captured.Table.TableName] = namesOf(captured.Table)
+	}
+	for _, tb := range t.all() {
+		for _, c := range tb.Columns {
+			if !t.rules.Among(listed[tb.Name], c.Name) {
+				t.hold(tb, c)
+			}
+		}
+	}
+	for _, captured := range first.Tables {
+		name := captured.Table.TableName
+		if fresh := isNew(name, 0); wasReset || !fresh && t.find(0, name) == nil {
+			t.Sight(captured.Table, fresh)
+		}
+	}
+}
+
+// Sight takes note of a table's true columns at the stream's place, on a database that logs its DDL.
+// They differ from what the steps told only by new columns, unless a DDL was kept out of the log.
+func (t *Tracker) Sight(columns *gateway.Table, isNew bool) {
+	if len(t.rules.List) == 0 {
+		return
+	}
+	now := t.fresh(0, columns.TableName, namesOf(columns))
+	tb := t.find(0, now.Name)
+	if tb == nil {
+		t.arrive(now, isNew)
+		return
+	}
+	now.Names, now.Copies = tb.Names, tb.Copies
+	for i, c := range now.Columns {
+		if known := t.named(tb, c.Name); known != nil {
+			known.Name, now.Columns[i] = c.Name, known
+		}
+	}
+	t.guess(now, tb)
+	tb.Columns = now.Columns
+	t.keepIfRuled(tb)
+}
+
+// arrive keeps a table that has just got its name.
+func (t *Tracker) arrive(tb *table, isNew bool) {
+	if isNew {
+		t.copyFromLookalikes(tb)
+	}
+	earlier := t.vacated()[tb.Name]
+	if len(tb.Columns) == 0 {
+		for _, from := range earlier {
+			t.addColumns(tb, from) // until its own are seen
+		}
+	}
+	t.succeed(tb, earlier)
+	t.keepIfRuled(tb)
+}
+
+// Follow takes a step of a database that logs its DDL.
+func (t *Tracker) Follow(step source.Step) {
+	if len(t.rules.List) == 0 && len(t.tables) == 0 {
+		return
+	}
+	switch step.Kind {
+	case source.Created:
+		if !step.IfNotExists || t.find(0, step.Table) == nil {
+			t.create(step)
+		}
+	case source.Renamed:
+		t.rename(step)
+	case source.Altered:
+		t.alter(step)
+	case source.Exchanged:
+		a, b := t.lineageOf(step.Table), t.lineageOf(step.From)
+		t.exchange(a, b)
+		t.exchange(b, a)
+	case source.Dropped:
+		t.drop(step.Table, step.Position)
+	case source.Seen:
+	}
+}
+
+// lineageOf returns the lineage under a name, or one that knows no column yet.
+func (t *Tracker) lineageOf(name gateway.TableName) *table {
+	if tb := t.find(0, name); tb != nil {
+		return tb
+	}
+	return t.fresh(0, name, nil)
+}
+
+func (t *Tracker) drop(name gateway.TableName, at gateway.Position) {
+	for _, tb := range t.all() {
+		if alive(tb) && tb.Name.Schema == name.Schema && (name.Name == "" || name.Name == tb.Name.Name) {
+			t.bury(tb, at)
+		}
+	}
+}
+
+func (t *Tracker) create(step source.Step) {
+	t.drop(step.Table, step.Position)
+	tb := t.fresh(0, step.Table, step.Columns)
+	if step.From.Name != "" {
+		from := t.lineageOf(step.From)
+		t.addColumns(tb, from)
+		if len(from.Columns) == 0 {
+			tb.Copies = t.learn(nil, step.From)
+		}
+		t.copyFrom(tb, from)
+	}
+	t.arrive(tb, true)
+	if len(tb.Copies) > 0 {
+		t.add(tb)
+	}
+}
+
+func (t *Tracker) exchange(tb, other *table) {
+	t.addColumns(tb, other)
+	t.share(tb, other)
+	t.keepIfRuled(tb)
+}
+
+func (t *Tracker) rename(step source.Step) {
+	t.drop(step.Table, step.Position)
+	tb := t.lineageOf(step.From)
+	kept := t.find(0, step.From) != nil
+	t.remove(tb)
+	t.renameTable(tb, step.Table)
+	t.arrive(tb, false)
+	if kept {
+		t.add(tb)
+	}
+}
+
+func (t *Tracker) alter(step source.Step) {
+	if len(step.Renames) == 0 {
+		return
+	}
+	tb := t.lineageOf(step.Table)
+	renamed := map[*column]string{}
+	for from, to := range step.Renames {
+		c := t.named(tb, from)
+		if c == nil {
+			c = &column{Column: shape.Column{Name: from}}
+			c.Was = t.treat(tb, c.Column)
+			tb.Columns = append(tb.Columns, c)
+		}
+		renamed[c] = to
+	}
+	for c, to := range renamed {
+		if to == "" {
+			continue
+		}
+		// A lineage that began from the catalog may have the new name already.
+		twin := t.named(tb, to)
+		if _, moves := renamed[twin]; twin != nil && !moves {
+			t.recall(tb, c, *twin)
+			renamed[twin] = ""
+		}
+	}
+	tb.Columns = slices.DeleteFunc(tb.Columns, func(c *column) bool {
+		to, changes := renamed[c]
+		if changes && to != "" {
+			t.renameColumn(tb, c, to)
+		}
+		return changes && to == ""
+	})
+	t.keepIfRuled(tb)
+}
