@@ -103,7 +103,7 @@ func (t *Tracker) Past(name gateway.TableName, relation *source.Relation) shape.
 	if tb == nil {
 		return shape.Past{}
 	}
-	past := frame(tb, t.learn(tb.Names, tb.Name))
+	past := t.frame(tb, name)
 	for _, a := range relation.Attributes {
 		if c := numbered(tb, a.Number); c != nil && a.Name != "" {
 			past.Columns = appendTelling(past.Columns, t.under(tb, a.Name, c))
@@ -203,15 +203,20 @@ func (t *Tracker) bury(tb *table, at gateway.Position) {
 	}
 }
 
-func frame(tb *table, names []gateway.TableName) shape.Past {
-	return shape.Past{Names: slices.Clone(names), Copies: slices.Clone(tb.Copies)}
+// frame returns the past of a table, without that of its columns, for a time when it had the name.
+func (t *Tracker) frame(tb *table, name gateway.TableName) shape.Past {
+	past := shape.Past{Names: slices.Clone(tb.Names), Copies: slices.Clone(tb.Copies)}
+	if name != tb.Name {
+		past.Names = t.learn(past.Names, tb.Name)
+	}
+	return past
 }
 
 func (t *Tracker) pastOf(tb *table) shape.Past {
 	if tb == nil {
 		return shape.Past{}
 	}
-	past := frame(tb, tb.Names)
+	past := t.frame(tb, tb.Name)
 	for _, c := range tb.Columns {
 		if !c.Dropped {
 			past.Columns = appendTelling(past.Columns, t.floored(tb, c))

@@ -60,7 +60,7 @@ func (t *Tracker) Resolve(step source.Step, r *source.Relation, partitions []uin
 	t.learnNames(tb, step, aligned)
 	t.keepIfRuled(tb)
 
-	past = frame(tb, t.learn(tb.Names, tb.Name))
+	past = t.frame(tb, step.Table)
 	if aligned == nil {
 		seen.Names, seen.Copies = past.Names, past.Copies
 		t.guessByOrder(seen, tb)

@@ -127,6 +127,11 @@ func (c *Catalog) apply(l *look) error {
 		}
 	}
 	c.takeNews()
+	for table := range c.stale {
+		if l.number == 1 {
+			c.config.Machine.Fence(table.record.Name) // the checkpoint may lie before the cause
+		}
+	}
 	if l.differs {
 		findings := c.lineage.Vet(c.config.Pipeline, l.found, func(gateway.TableName) bool { return true })
 		warn(c.config, c.vetted, findings)

@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/streamer/internal/machine"
 	"github.com/sluice/sluice/streamer/internal/parttest"
 )
 
@@ -200,6 +201,19 @@ func TestADriftOutdatesASnapshotThatHasBegun(t *testing.T) {
 	}
 	parttest.Equal(t, "outdated", begun.Outdated, true)
 	r.wantJobs("items running [out]", "items waiting [out]")
+}
+
+func TestAStaleTableIsNotReadUntilTheCheckpointHasPassedItsOlderChanges(t *testing.T) {
+	r := running(t, items)
+	r.pipeline.Snapshot.OnStale = gateway.SnapshotWhenStale
+	r.step(source.Step{Kind: source.Altered, Table: items.TableName, Drifts: []source.Drift{{Reason: "why"}}})
+	r.look()
+	m := r.config.Machine
+	parttest.Equal(t, "what is done at first", m.Next(r.loop.Now(), &machine.Point{}), nil)
+	m.Stored(r.loop.Now(), m.Marks.Add())
+	if _, planned := m.Next(r.loop.Now(), &machine.Point{}).(machine.Plan); !planned {
+		t.Error("the snapshot does not start")
+	}
 }
 
 func TestADriftThatNoConsumerCanSeeIsNone(t *testing.T) {

@@ -93,8 +93,9 @@ func (r *rig) open() error {
 	}
 	clear(r.records.WhenPassed)
 	r.loop, r.place = parttest.Loop(r.t), r.checkpoint
+	describe := func(name gateway.TableName) *gateway.Table { return r.Describe(name) }
 	config := Config{
-		Pipeline: r.pipeline, Source: r.db, Machine: parttest.Machine(&ledger.Head{}, true, nil),
+		Pipeline: r.pipeline, Source: r.db, Machine: parttest.Machine(&ledger.Head{}, true, describe),
 		Records: r.records, Loop: r.loop, Await: r.loop.Await, Monitor: &monitor.Monitor{},
 		Reached: func([]byte) bool { return !r.behind }, Changed: func(gateway.TableName) {},
 	}

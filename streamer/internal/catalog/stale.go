@@ -15,6 +15,9 @@ import (
 // markStale records a drift for some sinks, but not for those that are about to get all the rows anyway.
 func (r *registry) markStale(table *Table, sinks []string, drift source.Drift) {
 	record, now := &table.record, r.config.Loop.Now()
+	if len(among(sinks, record.Sinks)) > 0 {
+		r.config.Machine.Fence(record.Name)
+	}
 	sinks = slices.DeleteFunc(slices.Clone(sinks), func(sink string) bool { return r.config.Machine.Jobs.Awaits(record.Name, sink) })
 	if len(sinks) == 0 {
 		return

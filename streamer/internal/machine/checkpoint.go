@@ -1,8 +1,11 @@
 package machine
 
 import (
+	"maps"
 	"slices"
 	"time"
+
+	"github.com/sluice/sluice/gateway"
 )
 
 // Marks numbers the candidate checkpoints, from 1. Mark 0 is the checkpoint that the leader started from.
@@ -25,6 +28,10 @@ func (k *Marks) want() int {
 	k.wanted = k.last + 1
 	return k.wanted
 }
+
+// Fence says that a table's rows have changed unlogged. It is not read until the checkpoint has
+// passed its changes so far, which a restart would otherwise send again after the newer rows.
+func (m *Machine) Fence(table gateway.TableName) { m.fences[table] = m.Marks.want() }
 
 // Stored says that every sink has stored all that came before a mark, and that
 // every transaction before it is visible in the database. If the checkpoint
@@ -49,6 +56,7 @@ func (m *Machine) Stored(now time.Time, mark int) (checkpoint int, moved bool) {
 		return 0, false
 	}
 	m.Marks.checkpoint = limit
+	maps.DeleteFunc(m.fences, func(_ gateway.TableName, mark int) bool { return mark <= limit })
 
 	for _, send := range slices.Clone(m.Cuts.sent) {
 		if work := send.job.work(send.piece); work.sentMark <= limit {

@@ -54,7 +54,7 @@ func (j *job) work(piece *ledger.Piece) *work {
 func (j *job) withholds() bool { return j.Owed() && len(j.Withhold) > 0 }
 
 func (j *job) mends(sink string) bool {
-	return j.Owed() && j.Whole() && !j.Outdated && slices.Contains(j.Sinks, sink)
+	return j.Owed() && j.Needed && j.Whole() && !j.Outdated && slices.Contains(j.Sinks, sink)
 }
 
 func (j *job) hasCut() bool {

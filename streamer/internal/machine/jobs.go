@@ -86,14 +86,14 @@ func (s *Jobs) revive(j *job) {
 	s.touch(j)
 }
 
-// Mends reports whether a sink is owed all of a table's rows, read after the table last became stale.
+// Mends reports whether Sluice itself owes a sink all of a table's rows, read after the table last became stale.
 func (s *Jobs) Mends(table gateway.TableName, sink string) bool {
 	return slices.ContainsFunc(s.tables[table], func(j *job) bool { return j.mends(sink) })
 }
 
-// Awaits reports whether Sluice itself owes a sink all of a table's rows, and has read none of them yet.
+// Awaits is Mends for a snapshot that has read no row yet.
 func (s *Jobs) Awaits(table gateway.TableName, sink string) bool {
-	return slices.ContainsFunc(s.tables[table], func(j *job) bool { return j.mends(sink) && j.Needed && j.StartedAt.IsZero() })
+	return slices.ContainsFunc(s.tables[table], func(j *job) bool { return j.mends(sink) && j.StartedAt.IsZero() })
 }
 
 // Outdate notes that the snapshots of a table that have begun, for any of the sinks, may have read rows that have changed since.

@@ -52,11 +52,14 @@ type Machine struct {
 	attempts []*Attempt
 	queue    []Effect
 	stopping bool
+	// fences has, for a table, the mark that the checkpoint must pass before it is read.
+	fences map[gateway.TableName]int
 }
 
 // New continues the stored jobs. Attempts of earlier leaders must be over.
 func New(config Config, head *ledger.Head, jobs []*ledger.Job) *Machine {
 	m := &Machine{config: config, head: head, Jobs: Jobs{tables: map[gateway.TableName][]*job{}, changed: map[*job]bool{}}}
+	m.fences = map[gateway.TableName]int{}
 	for _, stored := range jobs {
 		j := m.Jobs.track(stored)
 		for _, piece := range j.Pieces {

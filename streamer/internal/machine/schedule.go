@@ -31,7 +31,7 @@ func (m *Machine) schedule(now time.Time, at *Point) Effect {
 			break
 		}
 		table := m.config.Describe(j.Table)
-		if !m.Jobs.hasTurn(j) || table == nil {
+		if !m.Jobs.hasTurn(j) || table == nil || m.fences[j.Table] > 0 {
 			continue
 		}
 		if j.Clear {
