@@ -185,6 +185,7 @@ func TestDriftsOfPartitions(t *testing.T) {
 		{do: born + " / insert into t values (3) / truncate t3", want: "t3!"},
 		{do: born + " / insert into t values (3) / alter table t detach partition t3 / delete from t3 / " + attach, want: "t3! +t3"},
 		{do: filled + " / " + attach + " / truncate t3", want: "t3! +t3"},
+		{do: "begin; savepoint s; truncate t; commit", want: "truncated!"}, // a false alarm: the log has only the outer transaction's number
 		{do: "alter table t add c int default 1", want: "c"},
 		{do: "alter table t alter v type text using upper(v)", want: "rewritten! v"},
 

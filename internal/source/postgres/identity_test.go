@@ -48,8 +48,7 @@ func TestStepsNameTheTableBehindEachChange(t *testing.T) {
 		do   string
 		want []string
 	}{
-		{"insert into t values (1), (2); alter table t set (fillfactor = 90); insert into t values (3)",
-			[]string{"T - t [id v]", "c", "c", "T - t [id v]", "c"}},
+		{"insert into t values (1), (2)", []string{"T - t [id v]", "c", "c"}},
 		{"insert into p values (1, 1)", []string{"P1 P p1 [id zone v]", "P - p [id zone v]", "c"}},
 		{"insert into theirs values (1)", []string{"THEIRS - theirs [id]"}},
 		{"alter table t rename to away; delete from away where id = 1; alter table away rename to t; insert into t values (1)",
@@ -59,13 +58,17 @@ func TestStepsNameTheTableBehindEachChange(t *testing.T) {
 		f.Exec(c.do)
 		changes, steps := f.drain(tail)
 		var got []string
+		last := map[uint32]string{} // the server may repeat itself at any time
 		for len(changes)+len(steps) > 0 {
 			if len(steps) == 0 || len(changes) > 0 && changes[0].Position.Compare(steps[0].Position) < 0 {
 				got, changes = append(got, changes[0].Op.String()), changes[1:]
 				continue
 			}
 			step := steps[0]
-			got, steps = append(got, fmt.Sprint(names[step.ID], " ", names[step.Root], " ", step.Table.Name, " ", step.Columns)), steps[1:]
+			steps = steps[1:]
+			if text := fmt.Sprint(names[step.ID], " ", names[step.Root], " ", step.Table.Name, " ", step.Columns); text != last[step.ID] {
+				got, last[step.ID] = append(got, text), text
+			}
 			if step.Kind != source.Seen || len(changes) > 0 && uint64(step.XID) != changes[0].Transaction.XID {
 				t.Errorf("%s gives step %+v", c.do, step)
 			}

@@ -55,7 +55,7 @@ type Table struct {
 	Toast uint32
 	// Written is the last change to its row in pg_class.
 	Written Write
-	// Reindexed is the last transaction that changed the KeyIndex, as each new File does. It is 0 for the first File.
+	// Reindexed is the last transaction that changed the KeyIndex, as each new File does. It is 0 until the index is rebuilt.
 	Reindexed uint32
 }
 

@@ -27,6 +27,7 @@ type TypeInfo struct {
 	delimiter byte
 	// Scalar is false for enums, composites and ranges, whatever their names.
 	Scalar bool
+	enum   bool
 }
 
 // Types holds some types and all that they are made of.
@@ -42,7 +43,7 @@ WITH RECURSIVE wanted(oid, modifier) AS (
     WHERE t.typtype = 'd' OR t.typelem <> 0
 )
 SELECT w.oid, w.modifier, format_type(w.oid, w.modifier), n.nspname, t.typname, t.typbasetype, t.typtypmod,
-       CASE WHEN t.typoutput = 'array_out'::regproc THEN t.typelem ELSE 0 END, t.typdelim, t.typtype = 'b'
+       CASE WHEN t.typoutput = 'array_out'::regproc THEN t.typelem ELSE 0 END, t.typdelim, t.typtype = 'b', t.typtype = 'e'
 FROM wanted w JOIN pg_type t ON t.oid = w.oid JOIN pg_namespace n ON n.oid = t.typnamespace`
 
 // LoadTypes reads some types and all that they are made of. It leaves out those that are gone.
@@ -61,7 +62,7 @@ func LoadTypes(ctx context.Context, conn *pgx.Conn, refs []TypeRef) (Types, erro
 	var t TypeInfo
 	err := connect.EachRow(ctx, conn, typesQuery, []any{oids, modifiers},
 		[]any{&ref.OID, &ref.Modifier, &t.Formatted, &t.Schema, &t.Name, &t.base.OID,
-			&t.base.Modifier, &t.element, &t.delimiter, &t.Scalar},
+			&t.base.Modifier, &t.element, &t.delimiter, &t.Scalar, &t.enum},
 		func() { types[ref] = t })
 	return types, err
 }

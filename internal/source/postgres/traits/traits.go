@@ -81,10 +81,7 @@ func (l look) Encode() []byte {
 		for _, t := range l.userTypes(c) {
 			last := uint32(math.MaxUint16) // a new field changes a composite's values, and a new label does not change an enum's
 			if t.Enum {
-				last = 0
-				if n := len(t.Parts); n > 0 {
-					last = t.Parts[n-2]
-				}
+				last = t.Parts[len(t.Parts)-1].Number
 			}
 			types[t.OID] = userType{OID: t.OID, Last: last, Hash: hashUpTo(t, last)}
 		}
@@ -118,8 +115,8 @@ func (l look) spelling(c catalog.Column) uint32 {
 
 func hashUpTo(t catalog.UserType, last uint32) uint32 {
 	hash := fnv.New32a()
-	for part := range slices.Chunk(t.Parts, 2) {
-		if part[0] <= last {
+	for _, part := range t.Parts {
+		if part.Number <= last {
 			_ = binary.Write(hash, binary.BigEndian, part)
 		}
 	}
