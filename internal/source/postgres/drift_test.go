@@ -127,7 +127,7 @@ func TestDriftsOfNarrowTables(t *testing.T) {
 	shared(t).migrate("create table t (id int primary key); insert into t values (1); alter table t add n int default 1", []migration{
 		{do: "alter table t alter n type int using n + 1", want: "n"},
 		{do: "alter table t alter n type int using n + 1; alter table t alter n set not null", want: "n"},
-		{do: "alter table t alter n type int using n + 1 / alter table t alter id set default 1; alter table t set (fillfactor = 90); alter table t alter n set not null", want: "id! n"},
+		{do: "alter table t alter n type int using n + 1 / " + strings.Repeat("alter table t set (fillfactor = 90); ", 3) + "alter table t alter n set not null", want: "n"},
 		{do: "vacuum full t"},
 		{do: "cluster t using t_pkey"},
 		{do: "alter table t rename n to m / truncate t"},

@@ -212,7 +212,9 @@ func TestToastIsFetchedByIdentity(t *testing.T) {
 		{do: update + " / alter table big drop doc / alter table big add doc text default 'new'", want: "6|0|UNAVAILABLE|SSN"},
 		{do: update + " / " + rotate, want: "6|0|UNAVAILABLE|UNAVAILABLE"},
 		{do: update + "; " + rotate, want: "6|0|UNAVAILABLE|UNAVAILABLE"},
+		{do: update + " / alter table big rename doc to old / alter table big add doc text default 'new'", want: "6|0|UNAVAILABLE|SSN"},
 		// The migration has the lower transaction number, and commits later.
+		{early: "alter table big drop ssn, add note text default 'new'", do: update, want: "6|0|DOC|UNAVAILABLE"},
 		{early: rotate, do: update, want: "6|0|UNAVAILABLE|UNAVAILABLE"},
 		{early: "alter table big drop doc; alter table big add note text", do: update, want: "6|0|UNAVAILABLE|SSN"},
 	} {
