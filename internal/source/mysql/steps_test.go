@@ -81,6 +81,8 @@ func TestSteps(t *testing.T) {
 				"rename table if exists u nowait to v", "alter table p convert partition c to table w", "alter table p convert table w to partition d values in (4)")
 			r.expectSteps("dropped u", "created u n", "altered u n:m", "renamed v from u",
 				"exchanged p from w", "altered p drift()!", "altered w drift()", "exchanged p from w", "altered p drift()", "dropped w")
+			r.exec("rename table if exists u to v", "alter table v change if exists n m int", "alter table v drop m, rename column if exists n to m, add z int")
+			r.expectSteps("exchanged v from u", "altered v", "altered v m: n:m")
 		}
 		r.exec("drop database "+r.db.Name, "create database "+r.db.Name)
 		r.expectSteps("dropped ")

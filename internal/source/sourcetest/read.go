@@ -110,6 +110,28 @@ func where(f *Fixture) {
 	}
 }
 
+func hasRows(f *Fixture) {
+	f.Exec(createT, "create table keyless (v int)")
+	if f.DB.Kind == testbed.Postgres {
+		f.Exec("alter table keyless replica identity full")
+	}
+	f.Begin()
+	table, keyless := f.Captured("t").Table, f.Captured("keyless").Table
+	check := func(split gateway.Split, want bool) {
+		f.T.Helper()
+		if got, err := f.Source.HasRows(f.Ctx, split); err != nil || got != want {
+			f.T.Errorf("%s in %q where %q: got %v, %v", split.Table.Name, split.Range, split.Where, got, err)
+		}
+	}
+	check(gateway.Split{Table: table}, false)
+	check(gateway.Split{Table: keyless}, false)
+	f.Exec("insert into t values (1, 'a'), (2, 'b')", "insert into keyless values (null)")
+	check(gateway.Split{Table: table}, true)
+	check(gateway.Split{Table: keyless}, true)
+	check(gateway.Split{Table: table, Where: "v = 'c'"}, false)
+	check(gateway.Split{Table: table, Range: gateway.Range{After: gateway.Key{[]byte("2")}}}, false)
+}
+
 func changedColumnsStopARead(f *Fixture) {
 	f.Exec(createT, "insert into t values (1, 'a')")
 	f.Begin()

@@ -35,6 +35,7 @@ func Run(t *testing.T, kind testbed.Kind, open Open) {
 		{"SameValues", sameValues},
 		{"Splits", splits},
 		{"Where", where},
+		{"HasRows", hasRows},
 		{"ChangedColumnsStopARead", changedColumnsStopARead},
 		{"AbandonedRead", abandonedRead},
 		{"HookConn", hookConn},

@@ -66,7 +66,7 @@ func (s *Statement) readAlter(ts tokens, ignore bool) {
 	if a.partner.Name != "" {
 		s.step(source.Step{Kind: source.Exchanged, Table: name, From: a.partner})
 	}
-	s.step(source.Step{Kind: source.Altered, Table: name, Renames: a.renames, Drifts: a.certain})
+	s.step(source.Step{Kind: source.Altered, Table: name, Drifts: a.certain})
 	if a.absorbed {
 		s.step(source.Step{Kind: source.Dropped, Table: a.partner})
 	} else if a.partner.Name != "" {
@@ -188,6 +188,30 @@ func (a *alteration) readOptions(ts tokens) {
 			a.drift("system versioning was added or dropped", false)
 		}
 	}
+}
+
+// withoutSkipped leaves out the clauses that rename a missing column to one that is surely there, as a migration that is run twice does.
+func (a *alteration) withoutSkipped(before Columns) *alteration {
+	skipped := func(from, to string) bool {
+		_, found := before.get(from)
+		target, _ := before.get(to)
+		return !found && target.Detailed && !a.frees(to)
+	}
+	kept := *a
+	kept.renames = maps.Clone(a.renames)
+	maps.DeleteFunc(kept.renames, skipped)
+	kept.modified = slices.DeleteFunc(slices.Clone(a.modified), func(m modification) bool { return skipped(m.was, m.Name) })
+	return &kept
+}
+
+// frees reports whether the statement drops or renames the column.
+func (a *alteration) frees(name string) bool {
+	for from := range a.renames {
+		if strings.EqualFold(from, name) {
+			return true
+		}
+	}
+	return false
 }
 
 // apply returns the columns after the statement. Clauses name columns as they were before it.

@@ -44,6 +44,16 @@ func (cs Columns) get(name string) (Column, bool) {
 	return c, found
 }
 
+// certain reports whether the table surely exists. A shape alone may come from a catalog that is ahead of the log.
+func (cs Columns) certain() bool {
+	for _, c := range cs {
+		if c.Detailed {
+			return true
+		}
+	}
+	return false
+}
+
 // Fit reports whether the table has just these columns, with these types.
 func (cs Columns) Fit(table *gateway.Table) bool {
 	return len(cs) == len(table.Columns) && !slices.ContainsFunc(table.Columns, func(c gateway.Column) bool {

@@ -39,14 +39,12 @@ func (a *alteration) drifts(before Columns) (drifts []source.Drift) {
 
 // judgeAddition says how a new column gives the existing rows a value, or returns "".
 func (a *alteration) judgeAddition(d definition, before Columns) string {
-	freed, dropped := false, false
+	dropped := false
 	for from, to := range a.renames {
-		if strings.EqualFold(from, d.Name) {
-			freed, dropped = true, to == ""
-		}
+		dropped = dropped || to == "" && strings.EqualFold(from, d.Name)
 	}
 	switch _, existed := before.get(d.Name); {
-	case existed && !freed:
+	case existed && !a.frees(d.Name):
 		return "" // ADD COLUMN IF NOT EXISTS
 	case d.generated:
 		return "was added as a generated column"
@@ -56,7 +54,7 @@ func (a *alteration) judgeAddition(d definition, before Columns) string {
 		return "was added with a default"
 	case d.NotNull || slices.Contains(a.newKey, strings.ToLower(d.Name)):
 		return "was added as NOT NULL"
-	case dropped:
+	case dropped && existed:
 		return "was dropped and added again" // consumers may see no change of shape at all
 	}
 	return ""

@@ -19,6 +19,8 @@ func (s *Statement) Steps(before func(gateway.TableName) Columns) ([]source.Step
 		}
 		return before(name)
 	}
+	// MariaDB logs an IF EXISTS that did nothing.
+	conditional := s.tokens.find("EXISTS") >= 0
 	for i := range steps {
 		switch step := &steps[i]; step.Kind {
 		case source.Created:
@@ -36,12 +38,21 @@ func (s *Statement) Steps(before func(gateway.TableName) Columns) ([]source.Step
 				if columns == nil {
 					columns = Columns{"": {}}
 				}
-				step.Drifts = slices.Concat(step.Drifts, s.alter.drifts(columns))
-				columns = s.alter.apply(columns)
+				alter := s.alter
+				if conditional {
+					alter = alter.withoutSkipped(columns)
+				}
+				step.Renames, step.Drifts = alter.renames, slices.Concat(step.Drifts, alter.drifts(columns))
+				columns = alter.apply(columns)
 			}
 			after[step.Table] = columns
 		case source.Renamed:
-			after[step.Table], after[step.From] = current(step.From), nil
+			if target := current(step.Table); conditional && target.certain() {
+				// The name is taken, so nothing moved. Should its drop have been unlogged, hidden columns still follow.
+				step.Kind, after[step.Table], after[step.From] = source.Exchanged, target, nil
+			} else {
+				after[step.Table], after[step.From] = current(step.From), nil
+			}
 		case source.Dropped:
 			after[step.Table] = nil
 		}

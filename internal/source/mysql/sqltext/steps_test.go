@@ -169,6 +169,18 @@ func TestDrifts(t *testing.T) {
 	check("", strict, "alter table other modify n bigint", "alter table other modify n bigint")
 }
 
+// A shape from the catalog may already show the rename.
+func TestIfExistsHidesNoRenameBehindAShape(t *testing.T) {
+	ahead := func(gateway.TableName) Columns {
+		return ColumnsOf(&gateway.Table{Columns: []gateway.Column{{Name: "b"}}})
+	}
+	for sql, want := range map[string]string{"rename table if exists t to u": ">d.u<d.t", "alter table t rename column if exists a to b": "~d.t a:b"} {
+		if steps, _ := Classify(sql, Session{Schema: "d"}).Steps(ahead); showSteps(steps) != want {
+			t.Errorf("%s gives %s", sql, showSteps(steps))
+		}
+	}
+}
+
 func TestCascades(t *testing.T) {
 	for sql, want := range map[string]string{
 		"create table t (a int, constraint k foreign key (a) references p (id) on delete cascade on update set null)":             "[{k ON DELETE CASCADE ON UPDATE SET NULL false}]",
