@@ -53,7 +53,7 @@ type rig struct {
 	at     source.Boundary
 	known  []*gateway.Table
 	stream source.Stream
-	// steps has those of the rig's database that were drained. mostSteps is the most that a batch had.
+	// steps has those of the rig's database that were drained. mostSteps is the most of them that a batch had.
 	steps     []source.Step
 	mostSteps int
 }
@@ -161,7 +161,7 @@ func (r *rig) tryDrain() (changes []gateway.Change, err error) {
 			c.Before, c.After = cloneRow(c.Before), cloneRow(c.After)
 			changes = append(changes, c)
 		}
-		r.mostSteps = max(r.mostSteps, len(batch.Steps))
+		earlier := len(r.steps)
 		for _, step := range batch.Steps {
 			if step.Position.Place <= r.at.Place || batch.End != nil && step.Position.Place > batch.End.Place {
 				r.t.Errorf("a step at %v lies outside its batch", step.Position)
@@ -170,6 +170,7 @@ func (r *rig) tryDrain() (changes []gateway.Change, err error) {
 				r.steps = append(r.steps, step)
 			}
 		}
+		r.mostSteps = max(r.mostSteps, len(r.steps)-earlier)
 		if batch.End != nil {
 			r.at = *batch.End
 		}

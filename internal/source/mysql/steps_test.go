@@ -107,14 +107,9 @@ func TestStepsHaveTheirStatementsPosition(t *testing.T) {
 
 func TestStepsFillABatch(t *testing.T) {
 	t.Parallel()
-	r := started(t, testbed.MariaDB)
-	var names []string
-	for i := range 400 {
-		names = append(names, fmt.Sprint("_", i))
-	}
-	drop := "drop table if exists " + strings.Join(names, ", ")
-	r.exec(slices.Repeat([]string{drop}, 10)...)
-	if r.drain(); len(r.steps) != 4000 || r.mostSteps > 1600 {
+	r := started(t, testbed.MariaDB, "create table _u (id int)")
+	r.exec(slices.Repeat([]string{"alter table _u /*" + strings.Repeat("x", 20<<10) + "*/ comment ''"}, 40)...)
+	if r.drain(); len(r.steps) != 40 || r.mostSteps > 13 {
 		t.Errorf("got %d steps, and %d in one batch", len(r.steps), r.mostSteps)
 	}
 }
@@ -123,8 +118,9 @@ func TestStepsFillABatch(t *testing.T) {
 func TestStepsOfAFailedStatementAreCutBack(t *testing.T) {
 	t.Parallel()
 	r := started(t, testbed.MariaDB, plainTable)
+	r.exec("create table _u (id int)") // which teaches the source the character set
 	r.expect()
-	r.exec("create table _u (id int)", "alter table t add g point")
+	r.exec("drop table _u", "alter table t add g point")
 	r.stop()
 	r.stream = must(r.Stream(r.ctx, r.db.Name, r.at, r.known))(t)
 	r.pool.Close()
