@@ -12,7 +12,7 @@ FUZZTIME ?= 10s
 QUICK := -gcflags=all=-dwarf=false '-gcflags=github.com/aws/aws-sdk-go-v2/service/...=-dwarf=false -l'
 test test-build lint: export GOFLAGS := $(QUICK) $(GOFLAGS)
 
-.PHONY: build tools test-tools test-build test test-full lint fuzz demo bench soak simulate dist publish clean
+.PHONY: build tools test-tools test-build test test-full lint fuzz demo bench soak migrations simulate dist publish clean
 
 # lambda.norpc leaves out net/rpc, which only the retired go1.x runtime needs, and which makes the linker keep every method.
 build:
@@ -47,8 +47,12 @@ demo:
 bench: build
 	SLUICE_TEST_BIN='$(BIN)' go run ./test/bench $(ARGS)
 
-soak:
+soak: migrations
 	SLUICE_SOAK_SEED=$(SEED) SLUICE_SOAK_DURATION=$(DURATION) go test -v -count=1 -timeout 0 ./test/soak
+
+migrations:
+	SLUICE_MIGRATION_SEED=$(SEED) SLUICE_MIGRATION_COUNT=$(MIGRATIONS) SLUICE_MIGRATION_DATABASE=$(DATABASE) \
+		go test -v -count=1 -timeout 0 ./test/migration
 
 simulate:
 	SLUICE_SIM_SEEDS=$(SEEDS) SLUICE_SIM_SEED=$(SEED) go test -count=1 -timeout 0 ./streamer/internal/simulation
