@@ -81,6 +81,7 @@ linters:
             - github.com/sluice/sluice/internal/format$
             - github.com/sluice/sluice/internal/format/convention
             - github.com/sluice/sluice/internal/format/formats
+            - github.com/sluice/sluice/internal/lineage
             - github.com/sluice/sluice/internal/monitor
             - github.com/sluice/sluice/internal/shape
             - github.com/sluice/sluice/internal/source
@@ -113,6 +114,7 @@ linters:
             - $gostd
             - github.com/sluice/sluice/gateway
             - github.com/sluice/sluice/internal/backoff
+            - github.com/sluice/sluice/internal/lineage
             - github.com/sluice/sluice/internal/monitor
             - github.com/sluice/sluice/internal/shape
             - github.com/sluice/sluice/internal/source$
@@ -205,8 +207,18 @@ linters:
           allow:
             - github.com/sluice/sluice/gateway
             - github.com/sluice/sluice/internal/monitor
+            - github.com/sluice/sluice/internal/shape
             - github.com/sluice/sluice/internal/source$
             - github.com/sluice/sluice/internal/state
+        lineage:
+          list-mode: strict
+          files: ["${base-path}/internal/lineage/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/shape
+            - github.com/sluice/sluice/internal/source$
+            - github.com/sluice/sluice/internal/state/ledger
         source:
           list-mode: lax
           files: ["${base-path}/internal/source/**", "!${base-path}/internal/source/sourcetest/**", "!$test"]

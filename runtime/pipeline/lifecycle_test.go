@@ -116,7 +116,9 @@ func TestANewTableUnderAPatternIsCaptured(t *testing.T) {
 		r.db.Exec(t, "update later set v = 1")
 		r.awaitMirror("out", "later")
 		r.must(stop())
-		if r.config.Semantics == gateway.ExactlyOnce {
+		if r.db.Kind != testbed.Postgres {
+			r.wantHistory("out", "later", 1, "c0 u1") // its whole life is in the log
+		} else if r.config.Semantics == gateway.ExactlyOnce {
 			r.wantHistory("out", "later", 1, "r0 u1", "r1")
 		}
 	})
@@ -139,8 +141,6 @@ func TestHiddenColumnsStayHidden(t *testing.T) {
 		r.db.Exec(t, "update t set v = 1; delete from t where id = 1")
 		r.must(r.catchUp())
 		r.db.Exec(t, "alter table t rename column card to pan; update t set v = 2")
-		r.wantError(r.catchUp(), `"pan" is new`)
-		r.config.Tables[0].ExcludeColumns = []string{"card", "pan"}
 		r.must(r.catchUp())
 
 		r.wantHistory("out", "t", 2, "r0 u1 u2")

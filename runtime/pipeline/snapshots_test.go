@@ -155,7 +155,10 @@ func TestDDLAndTruncateEndOpenAttempts(t *testing.T) {
 				}
 				r.db.Exec(t, statements)
 				close(gate.opened)
-				testbed.Eventually(t, "the snapshot to end", func() bool { return r.status().Snapshots[0].State == "done" })
+				testbed.Eventually(t, "the last snapshot to end", func() bool {
+					snapshots := r.status().Snapshots
+					return snapshots[len(snapshots)-1].State == "done" && (name != "key" || len(snapshots) > 1)
+				})
 				r.awaitMirror("out", "t")
 				r.must(stop())
 			})

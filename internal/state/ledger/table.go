@@ -51,8 +51,18 @@ type Table struct {
 	// Traits is what the last look encoded, and Logged what the log has shown since.
 	Traits json.RawMessage `json:"traits,omitempty"`
 	Logged source.Logged   `json:"logged,omitzero"`
+	Names  Names           `json:"names,omitzero"`
 	// Stale has, by sink, why its consumers' rows may differ from the table's.
 	Stale map[string]Staleness `json:"stale,omitempty"`
+}
+
+// Names has the names of columns under which consumers may hold values.
+type Names struct {
+	// Numbered has the last look's by their numbers, with "" for a dropped one. Logged has the others that the log has shown since.
+	Numbered map[int]string `json:"numbered,omitempty"`
+	Logged   []string       `json:"logged,omitempty"`
+	// Dropped has the latest that no column has any more.
+	Dropped []string `json:"dropped,omitempty"`
 }
 
 // ID returns the table's number, or 0 if it has none or that is unknown.

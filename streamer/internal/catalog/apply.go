@@ -215,7 +215,16 @@ func (c *Catalog) compare(table *Table, captured *source.Captured, key string) {
 	case before.Key != "" && before.Key != key:
 		gap = keyChanged
 	}
+	var renamed []source.Drift
 	c.update(table, func(record *ledger.Table) {
+		if gap != "" {
+			record.Names = ledger.Names{}
+		}
+		if c.numbered {
+			renamed = noteNumbered(&record.Names, captured)
+		} else {
+			renamed = noteReuse(&record.Names, captured.Table)
+		}
 		record.Identity, record.Gone, record.Unlisted, record.Gap, record.Late = captured.Identity, false, false, "", false
 		if !record.Empty {
 			record.Key = key
@@ -225,6 +234,7 @@ func (c *Catalog) compare(table *Table, captured *source.Captured, key string) {
 		}
 	})
 	name := before.Name
+	c.drift(table, captured.Relation, renamed)
 	switch {
 	case gap != "":
 		c.settle(table, Occasion{Gap: gap, Keyless: key == keyless, EstimatedRows: captured.EstimatedRows})

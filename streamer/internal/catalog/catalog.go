@@ -15,9 +15,9 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/lineage"
 	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/shape"
-	"github.com/sluice/sluice/internal/shape/lineage"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/streamer/internal/loop"

@@ -216,6 +216,46 @@ func TestAStaleTableIsNotReadUntilTheCheckpointHasPassedItsOlderChanges(t *testi
 	}
 }
 
+func TestANameThatComesToMeanAnotherColumnIsADrift(t *testing.T) {
+	renamed, narrow := parttest.Table("items", "id", "cost"), parttest.Table("items", "id")
+	alter := func(r *rig, to string) {
+		r.step(source.Step{Kind: source.Altered, Table: items.TableName, Renames: map[string]string{"price": to}})
+	}
+	for name, migrate := range map[string]func() *rig{
+		"renamed in the log": func() *rig {
+			r := running(t, items)
+			alter(r, "cost")
+			return r
+		},
+		"dropped in the log, and added later": func() *rig {
+			r := running(t, items)
+			alter(r, "")
+			r.db.List(narrow)
+			r.look()
+			r.wantStale(items)
+			r.db.List(items)
+			return r
+		},
+		"renamed": func() *rig { return newRig(t).number(items, 1, traits{}).settled().number(renamed, 1, traits{}) },
+		"renamed, written, and renamed back": func() *rig {
+			r := newRig(t).number(items, 1, traits{}).settled()
+			r.step(seen(renamed, 1))
+			return r
+		},
+		"dropped and added": func() *rig {
+			r := newRig(t).number(items, 1, traits{}).settled().number(items, 1, traits{})
+			r.db.Found.Relations[0].Attributes = []source.Attribute{{Number: 1, Name: "id"}, {Number: 2}, {Number: 3, Name: "price"}}
+			return r
+		},
+	} {
+		r := migrate()
+		r.look()
+		if len(r.book().Tables[items.TableName].Stale) != 2 {
+			t.Errorf("%s: the table is not stale", name)
+		}
+	}
+}
+
 func TestADriftThatNoConsumerCanSeeIsNone(t *testing.T) {
 	r := running(t, orders)
 	r.step(source.Step{Kind: source.Altered, Table: orders.TableName, Drifts: []source.Drift{{Reason: "why", Column: "ssn"}}})

@@ -73,8 +73,9 @@ func (c *Catalog) Reshape(table *Table, next ledger.Shape) {
 	table.shape = next
 	c.config.Records.PutWhenPassed(ledger.ShapeRecord(name), ledger.Encode(&next))
 	if next.Announced || old != nil && !old.SameShape(next.Table) {
-		needed := c.looks.outdate(name)
-		if key := table.record.Key; table.live() && key != "" && key != machine.KeyShape(next.Table) {
+		needed, record := c.looks.outdate(name), &table.record
+		reused := slices.ContainsFunc(next.Table.Columns, func(c gateway.Column) bool { return slices.Contains(record.Names.Dropped, c.Name) })
+		if table.live() && (reused || record.Key != "" && record.Key != machine.KeyShape(next.Table)) {
 			c.looks.ask(needed)
 		}
 	}
@@ -115,7 +116,7 @@ func (c *Catalog) Step(ctx context.Context, step source.Step) error {
 		c.leave(from, "the table was renamed")
 		c.renameInto(table)
 	case source.Altered:
-		c.alter(table, step.Drifts)
+		c.alter(table, step)
 	case source.Exchanged:
 		for _, table := range []*Table{table, from} {
 			if table != nil && !table.recorded {
@@ -187,17 +188,19 @@ func (c *Catalog) renameInto(table *Table) {
 	c.gap(table, "it was replaced by another table")
 }
 
-func (c *Catalog) alter(table *Table, drifts []source.Drift) {
+func (c *Catalog) alter(table *Table, step source.Step) {
 	if table == nil || !table.live() || !c.news(table) {
 		return
 	}
-	if table.record.Empty {
-		drifts = slices.DeleteFunc(slices.Clone(drifts), func(drift source.Drift) bool { return drift.Column != "" })
-		if len(drifts) > 0 {
-			table.record.Empty = false
-			c.store(table)
+	drifts := slices.Clone(step.Drifts)
+	c.update(table, func(record *ledger.Table) {
+		if record.Empty {
+			drifts = slices.DeleteFunc(drifts, func(drift source.Drift) bool { return drift.Column != "" })
+			record.Empty = len(drifts) == 0
+		} else {
+			drifts = append(noteRenames(&record.Names, step.Renames), drifts...)
 		}
-	}
+	})
 	c.drift(table, nil, drifts)
 }
 
@@ -235,6 +238,10 @@ func (c *Catalog) see(ctx context.Context, step source.Step) error {
 		if c.store(table); replaced {
 			c.gap(table, "it was replaced by another table")
 		}
+	}
+	if c.news(table) && noteLogged(&table.record.Names, step.Columns) {
+		c.looks.outdate(step.Table)
+		c.store(table)
 	}
 	c.notePartitions(table, partitions)
 	return nil

@@ -215,6 +215,11 @@ func TestRulesFollowDDL(t *testing.T) {
 			r.step(source.Step{Kind: source.Created, Table: name("twin"), From: name("users")})
 			r.row("twin id name tax note", "id name note")
 		},
+		"a rename that did nothing": func(r *rig) {
+			r.create("twin id name ssn note")
+			r.rename("missing", "twin")
+			r.row("twin id name ssn note", "id name note")
+		},
 		"some columns are copied": func(r *rig) {
 			r.create("few id ssn")
 			r.row("few id ssn", "id")

@@ -131,8 +131,14 @@ func (t *Tracker) exchange(tb, other *table) {
 }
 
 func (t *Tracker) rename(step source.Step) {
-	t.drop(step.Table, step.Position)
 	tb := t.lineageOf(step.From)
+	// MariaDB also logs a RENAME IF EXISTS that did nothing.
+	if there := t.find(0, step.Table); there != nil {
+		t.addColumns(tb, there)
+		t.share(tb, there)
+		t.remove(there)
+		defer t.add(tb)
+	}
 	kept := t.find(0, step.From) != nil
 	t.remove(tb)
 	t.renameTable(tb, step.Table)
