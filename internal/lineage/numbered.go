@@ -155,12 +155,3 @@ func (t *Tracker) number(tb *table, r *source.Relation) {
 	t.guessByOrder(now, tb)
 	tb.Columns = now.Columns
 }
-
-// pass notes that no change after a position has the columns that the relation has dropped.
-func (t *Tracker) pass(tb *table, r *source.Relation, at gateway.Position) {
-	for _, a := range r.Attributes {
-		if c := numbered(tb, a.Number); c != nil && a.Name == "" && c.PassedAt == (gateway.Position{}) {
-			c.Dropped, c.PassedAt, t.changed[recordOf(tb)] = true, at, true
-		}
-	}
-}

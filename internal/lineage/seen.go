@@ -106,11 +106,20 @@ func (t *Tracker) meet(step source.Step, r *source.Relation, seen *table, isNew 
 	return tb
 }
 
+// under returns a column's past for a time when it had the name.
+func (t *Tracker) under(tb *table, name string, c *column) shape.Column {
+	past := t.floored(tb, c)
+	if name == c.Name {
+		return past
+	}
+	return shape.Column{Name: name, Formerly: append(slices.Clone(c.Formerly), c.Name), Floor: t.treat(tb, past)}
+}
+
 // candidates returns the columns that the step's column i may be: the one in its place, and where the
 // place is not sure, any that has its name, or that is hidden and may have had it.
-func (t *Tracker) candidates(tb *table, step source.Step, i int, aligned []source.Attribute) (candidates []*column) {
+func (h *heredity) candidates(tb *table, step source.Step, i int, aligned []source.Attribute) (candidates []*column) {
 	name := step.Columns[i]
-	unknown := t.namesake(tb, name) == nil
+	unknown := h.namesake(tb, name) == nil
 	sure := aligned != nil && aligned[i].Name == name
 	for _, c := range tb.Columns {
 		switch {
@@ -125,13 +134,4 @@ func (t *Tracker) candidates(tb *table, step source.Step, i int, aligned []sourc
 		candidates = append(candidates, c)
 	}
 	return candidates
-}
-
-// under returns a column's past for a time when it had the name.
-func (t *Tracker) under(tb *table, name string, c *column) shape.Column {
-	past := t.floored(tb, c)
-	if name == c.Name {
-		return past
-	}
-	return shape.Column{Name: name, Formerly: append(slices.Clone(c.Formerly), c.Name), Floor: t.treat(tb, past)}
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
 )
 
@@ -105,4 +106,13 @@ func clone(tb *table) *table {
 		cloned.Columns = append(cloned.Columns, &own)
 	}
 	return &cloned
+}
+
+// pass notes that no change after a position has the columns that the relation has dropped.
+func (s *shelf) pass(tb *table, r *source.Relation, at gateway.Position) {
+	for _, a := range r.Attributes {
+		if c := numbered(tb, a.Number); c != nil && a.Name == "" && c.PassedAt == (gateway.Position{}) {
+			c.Dropped, c.PassedAt, s.changed[recordOf(tb)] = true, at, true
+		}
+	}
 }

@@ -87,7 +87,7 @@ func (t *Tracker) Vet(pipeline *gateway.Pipeline, found source.Catalog, known fu
 			}
 		}
 		if len(tables) > 0 {
-			findings = slices.Concat(findings, t.vetNames(rule, tables, known), t.listHidden(rule, tables))
+			findings = slices.Concat(findings, vetNames(t.rules, rule, tables, known), listHidden(t.rules, rule, tables))
 			continue
 		}
 		// The source may name a table that is yet to be created.
@@ -117,14 +117,14 @@ func finding(fails bool, fix, format string, args ...any) gateway.Finding {
 }
 
 // vetNames reports each name in a rule that no table or column has any more, or ever had.
-func (t *Tracker) vetNames(rule gateway.TableRule, tables []followed, known func(gateway.TableName) bool) (findings []gateway.Finding) {
+func vetNames(rules shape.Rules, rule gateway.TableRule, tables []followed, known func(gateway.TableName) bool) (findings []gateway.Finding) {
 	const keep = "keep the block as it is: it is what hides them"
 	if !slices.ContainsFunc(tables, func(f followed) bool { return rule.Table.Match(f.TableName) }) {
 		findings = append(findings, finding(false, keep,
 			"the table block for %s names no captured table any more, and follows its columns to %s", rule.Table, tables[0].TableName))
 	}
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(shape.Mentioned(rule)))) {
-		has := func(f followed) bool { return t.rules.Among(namesOf(f.Table), name) }
+		has := func(f followed) bool { return rules.Among(namesOf(f.Table), name) }
 		outright := slices.IndexFunc(tables, func(f followed) bool { return shape.Names(rule, f.TableName) })
 		if outright >= 0 && has(tables[outright]) || outright < 0 && slices.ContainsFunc(tables, has) {
 			continue
@@ -134,7 +134,7 @@ func (t *Tracker) vetNames(rule gateway.TableRule, tables []followed, known func
 			verb = "hides"
 		}
 		first := tables[max(outright, 0)]
-		if now := slices.IndexFunc(first.past.Columns, func(c shape.Column) bool { return t.rules.Among(c.Formerly, name) }); now >= 0 {
+		if now := slices.IndexFunc(first.past.Columns, func(c shape.Column) bool { return rules.Among(c.Formerly, name) }); now >= 0 {
 			findings = append(findings, finding(false, "keep the name in the block: it is what the rule knows the column by",
 				"the table block for %s %s column %q, and follows it to %q of %s", rule.Table, verb, name, first.past.Columns[now].Name, first.TableName))
 		} else if outright < 0 {
@@ -152,14 +152,14 @@ func (t *Tracker) vetNames(rule gateway.TableRule, tables []followed, known func
 }
 
 // listHidden has a finding for each table in which a rule hides something.
-func (t *Tracker) listHidden(rule gateway.TableRule, tables []followed) (findings []gateway.Finding) {
+func listHidden(rules shape.Rules, rule gateway.TableRule, tables []followed) (findings []gateway.Finding) {
 	for _, f := range tables {
 		var hidden []string
 		for _, column := range f.Columns {
-			past := t.rules.Column(f.past, column.Name)
+			past := rules.Column(f.past, column.Name)
 			past.Floor = shape.Sent
-			treatment, _ := t.rules.Only(rule).Treat(f.TableName, f.past, past)
-			if all, _ := t.rules.Treat(f.TableName, f.past, past); treatment == shape.Sent || all == shape.Sent {
+			treatment, _ := rules.Only(rule).Treat(f.TableName, f.past, past)
+			if all, _ := rules.Treat(f.TableName, f.past, past); treatment == shape.Sent || all == shape.Sent {
 				continue
 			}
 			text := fmt.Sprintf("%q (%s", column.Name, treatment)

@@ -267,16 +267,6 @@ func (c *Catalog) drift(table *Table, relation *source.Relation, drifts []source
 	}
 }
 
-// attach sends the rows that a partition came with.
-func (c *Catalog) attach(table *Table, part string) {
-	record := &table.record
-	c.markStale(table, record.Listeners, source.Drift{Reason: "a partition with rows was attached"})
-	sinks := slices.DeleteFunc(slices.Clone(record.Sinks), func(sink string) bool { return c.config.Machine.Jobs.Awaits(record.Name, sink) })
-	if len(sinks) > 0 {
-		c.config.Machine.Add(c.config.Loop.Now(), &ledger.Job{Table: record.Name, Sinks: sinks, Part: part, Needed: true})
-	}
-}
-
 // miss deals with a table that a look does not list. Named says that the look has one of that name all the same.
 func (c *Catalog) miss(table *Table, named bool) {
 	name := table.record.Name

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/streamer/internal/machine"
 )
@@ -133,3 +134,39 @@ func (r *registry) drop(table *Table) {
 
 // takers names the sinks that get a table's changes.
 func takers(record *ledger.Table) []string { return slices.Concat(record.Sinks, record.Listeners) }
+
+// attach sends the rows that a partition came with.
+func (r *registry) attach(table *Table, part string) {
+	record := &table.record
+	r.markStale(table, record.Listeners, source.Drift{Reason: "a partition with rows was attached"})
+	sinks := slices.DeleteFunc(slices.Clone(record.Sinks), func(sink string) bool { return r.config.Machine.Jobs.Awaits(record.Name, sink) })
+	if len(sinks) > 0 {
+		r.config.Machine.Add(r.config.Loop.Now(), &ledger.Job{Table: record.Name, Sinks: sinks, Part: part, Needed: true})
+	}
+}
+
+func (r *registry) leave(table *Table, reason string) {
+	if table != nil && table.live() && r.news(table) {
+		r.config.Log.Warn("a captured table is gone", "table", table.record.Name.String())
+		r.lose(table, reason)
+	}
+}
+
+// create records a table whose whole life is in the log, so that it needs no snapshot.
+func (r *registry) create(table *Table, ifNotExists bool) {
+	switch {
+	case table == nil:
+	case table.record.Born == r.at:
+		table.recreated = table.record.Reused
+	case !r.news(table), ifNotExists && (table.live() || table.awaited):
+	default:
+		name := table.record.Name
+		table.recreated = r.retired.Has(name) || table.recorded && !table.fresh
+		born := ledger.Table{Name: name, Born: r.at, Reused: table.recreated, Empty: true, Omits: omissions(r.config.Pipeline, name)}
+		born.Sinks, born.Listeners = audience(r.config.Pipeline, name)
+		born.Former = without(slices.Concat(table.record.Former, takers(&table.record)), takers(&born))
+		table.record, table.fresh, table.awaited, table.found = born, false, false, nil
+		r.config.Machine.Drop(r.config.Loop.Now(), name, "all of the table's rows are in the log")
+		r.store(table)
+	}
+}

@@ -146,32 +146,6 @@ func (c *Catalog) stepOn(name gateway.TableName) *Table {
 	return c.tables[name]
 }
 
-func (c *Catalog) leave(table *Table, reason string) {
-	if table != nil && table.live() && c.news(table) {
-		c.config.Log.Warn("a captured table is gone", "table", table.record.Name.String())
-		c.lose(table, reason)
-	}
-}
-
-// create records a table whose whole life is in the log, so that it needs no snapshot.
-func (c *Catalog) create(table *Table, ifNotExists bool) {
-	switch {
-	case table == nil:
-	case table.record.Born == c.at:
-		table.recreated = table.record.Reused
-	case !c.news(table), ifNotExists && (table.live() || table.awaited):
-	default:
-		name := table.record.Name
-		table.recreated = c.retired.Has(name) || table.recorded && !table.fresh
-		born := ledger.Table{Name: name, Born: c.at, Reused: table.recreated, Empty: true, Omits: omissions(c.config.Pipeline, name)}
-		born.Sinks, born.Listeners = audience(c.config.Pipeline, name)
-		born.Former = without(slices.Concat(table.record.Former, takers(&table.record)), takers(&born))
-		table.record, table.fresh, table.awaited, table.found = born, false, false, nil
-		c.config.Machine.Drop(c.config.Loop.Now(), name, "all of the table's rows are in the log")
-		c.store(table)
-	}
-}
-
 func (c *Catalog) renameInto(table *Table) {
 	if table == nil || !c.news(table) {
 		return

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"context"
 	"log/slog"
 	"slices"
 	"testing"
@@ -181,6 +182,24 @@ func TestASnapshotWhoseKeyChangedStartsOverDurablyBeforeAChangeIsSent(t *testing
 	parttest.Equal(t, "events at each save", r.sentAtSave, []int{0})
 	parttest.Equal(t, "the events", r.all.Events, []string{"c users 5,ann"})
 	parttest.Equal(t, "what it withholds and has cut", slices.Concat(job.Withhold, job.Blobs()), nil)
+}
+
+type discard struct{ wiring.Sink }
+
+func (discard) Write(context.Context, *gateway.Change) error { return nil }
+
+func TestRowsAreRoutedWithoutAllocating(t *testing.T) {
+	r := newRig(t)
+	for i := range r.sinks {
+		r.sinks[i].Sink = discard{}
+	}
+	batch := []gateway.Change{user("1"), insert(items, "2"), user("3")}
+	r.route(1, batch...)
+	parttest.Equal(t, "allocations", testing.AllocsPerRun(10, func() {
+		for i := range batch {
+			_ = r.Route(context.Background(), batch, i)
+		}
+	}), 0)
 }
 
 func TestResolvedNeverGoesBack(t *testing.T) {
