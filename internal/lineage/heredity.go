@@ -113,7 +113,9 @@ func (h *heredity) shareColumns(heir, from *table) {
 // overlap compares names. Hidden says that heir has a column that from hides. Of from's other columns, heir has shared.
 func (h *heredity) overlap(heir, from *table) (hidden bool, shared, others int) {
 	for _, c := range from.Columns {
-		has := slices.ContainsFunc(heir.Columns, func(own *column) bool { return !own.Dropped && h.namesake(from, own.Name) == c })
+		has := slices.ContainsFunc(heir.Columns, func(own *column) bool {
+			return !own.Dropped && (h.namesake(from, own.Name) == c || slices.Contains(c.Lately, own.Name))
+		})
 		switch isHidden := c.Was != shape.Sent; {
 		case isHidden && has && !hidden:
 			hidden = true
@@ -144,6 +146,11 @@ func (h *heredity) copied(heir, from *table) (copied *table, hidden []string) {
 	}
 	h.shareColumns(copied, from)
 	for i, c := range copied.Columns {
+		for _, other := range from.Columns {
+			if slices.Contains(other.Lately, c.Name) {
+				h.recall(copied, c, *other)
+			}
+		}
 		if !c.Dropped && h.treat(copied, c.Column) > h.treat(heir, heir.Columns[i].Column) {
 			hidden = append(hidden, c.Name)
 		}
@@ -191,8 +198,10 @@ func (h *heredity) guess(heir, from *table) {
 		if renamed := h.namesake(heir, gone.Name); renamed != nil && !renamed.Dropped && h.named(from, renamed.Name) == nil {
 			continue
 		}
-		for _, c := range heir.Columns {
-			if !c.Dropped && h.named(from, c.Name) == nil {
+		for i, c := range heir.Columns {
+			// That is the key under a new name, as a rule, and to hide it would stop the pipeline.
+			first := i == 0 && from.Columns[0].Was == shape.Sent && h.named(heir, from.Columns[0].Name) == nil
+			if !c.Dropped && !first && h.named(from, c.Name) == nil {
 				h.suspect(heir, c, gone)
 			}
 		}

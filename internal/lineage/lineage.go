@@ -23,9 +23,12 @@ const mostGone = 256
 type Tracker struct {
 	heredity
 	shelf
+	selection *gateway.Source
 	numbering string
 	// held has the columns whose treatment waits for the stream to reach the first look, and what it is until then.
-	held     map[*column]shape.Treatment
+	held map[*column]shape.Treatment
+	// aged counts the names in each column's Lately that a look has passed.
+	aged     map[*column]int
 	revealed []Revealed
 }
 
@@ -57,7 +60,7 @@ type IsNew func(name gateway.TableName, id uint32) bool
 func Open(pipeline *gateway.Pipeline, book *ledger.Book, first source.Catalog, isNew IsNew) *Tracker {
 	t := &Tracker{
 		heredity: heredity{rules: shape.RulesOf(pipeline)}, shelf: newShelf(book.Lineages),
-		numbering: first.Numbering, held: map[*column]shape.Treatment{},
+		selection: &pipeline.Source, numbering: first.Numbering, held: map[*column]shape.Treatment{},
 	}
 	checkpoint := book.Head.Position()
 	for _, tb := range t.all() {
@@ -112,8 +115,8 @@ func (t *Tracker) Past(name gateway.TableName, relation *source.Relation) shape.
 	return past
 }
 
-// Reach says that the stream has got to a look, at a position. Newer reports whether the log has shown a table since the look began.
-func (t *Tracker) Reach(found source.Catalog, at gateway.Position, newer func(id uint32) bool) {
+// Reach says that the stream has got to a look, at a position. Gone reports whether a table that the look lacks is older than it.
+func (t *Tracker) Reach(found source.Catalog, at gateway.Position, gone func(id uint32) bool) {
 	if len(t.tables) == 0 {
 		return
 	}
@@ -122,7 +125,7 @@ func (t *Tracker) Reach(found source.Catalog, at gateway.Position, newer func(id
 		switch r := relations[tb.ID]; {
 		case r != nil:
 			t.pass(tb, r, at)
-		case tb.ID != 0 && alive(tb) && !newer(tb.ID):
+		case tb.ID != 0 && alive(tb) && gone(tb.ID):
 			t.bury(tb, at)
 		}
 	}

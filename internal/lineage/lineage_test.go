@@ -103,7 +103,7 @@ func (r *rig) look(tables byNumber) {
 
 func (r *rig) reach() {
 	r.place++
-	r.Reach(r.found, gateway.Position{Place: r.place}, func(uint32) bool { return false })
+	r.Reach(r.found, gateway.Position{Place: r.place}, func(uint32) bool { return true })
 }
 
 func (r *rig) step(step source.Step) {
@@ -239,10 +239,10 @@ func TestRulesFollowDDL(t *testing.T) {
 			r.row("users id name tax note", "id name note")
 		},
 		"replaced by one with another name for it": func(r *rig) {
-			r.create("next id name tax note")
+			r.create("next user_id name tax note")
 			r.rename("users", "last")
 			r.rename("next", "users")
-			r.row("users id name tax note", "id name note")
+			r.row("users user_id name tax note", "user_id name note")
 		},
 		"the rule leaves before the drop is read": func(r *rig) {
 			r.pipeline.Tables = nil
@@ -312,6 +312,21 @@ func TestRulesFollowNumbers(t *testing.T) {
 			r.look(byNumber{1: "users id name tax note", 2: "twin id name ssn note", 3: "claims id ssn amount paid"})
 			r.read(2, "id name note")
 			r.read(3, "id ssn amount paid")
+		},
+		"a copy, and then a swap of its source's names that the log shows first": func(r *rig) {
+			r.look(byNumber{1: "users id name h x"})
+			r.found = listing(r.numbering, byNumber{1: "users id name x h"})
+			r.logged(1, after, "users id name x h", "id name h")
+			r.look(byNumber{1: "users id name x h", 2: "twin id name h x"})
+			r.read(2, "id name")
+			r.look(byNumber{1: "users id name x h"})
+			if lately := r.named(r.find(1, name("users")), "x").Lately; len(lately) > 0 {
+				r.t.Errorf("it is still known as %q", lately)
+			}
+		},
+		"the key is renamed beside a drop": func(r *rig) {
+			r.look(byNumber{1: "users k name - note nick"})
+			r.logged(1, after, "users id name note nick", "id name note nick")
 		},
 		"a copy that the log shows first": func(r *rig) { r.logged(2, after, "twin id name ssn note", "id name note") },
 		"a copy has a list of its own": func(r *rig) {

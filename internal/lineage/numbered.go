@@ -71,6 +71,20 @@ func (t *Tracker) Look(found source.Catalog, isNew IsNew) {
 		}
 	}
 	t.joinPartitions(found.Relations, tables)
+
+	// A name is kept for two looks, since the first may have begun before a copy was made.
+	aged := map[*column]int{}
+	for _, tb := range t.tables {
+		for _, c := range tb.Columns {
+			if c.Lately = c.Lately[t.aged[c]:]; t.aged[c] > 0 {
+				t.changed[recordOf(tb)] = true
+			}
+			if len(c.Lately) > 0 {
+				aged[c] = len(c.Lately)
+			}
+		}
+	}
+	t.aged = aged
 }
 
 // succeedNumbered leaves a dropped table's lineage in place until the stream has passed its last change.
@@ -132,6 +146,9 @@ func (t *Tracker) merge(tb *table, r *source.Relation) {
 			c.Dropped = true
 		case a.Name != c.Name:
 			t.renameColumn(tb, c, a.Name)
+		}
+		if c := numbered(tb, a.Number); c != nil {
+			c.Unsent = a.Unsent
 		}
 	}
 }

@@ -45,6 +45,11 @@ func (t *Tracker) Resolve(step source.Step, r *source.Relation, partitions []uin
 		tb = t.meet(step, r, seen, isNew)
 	}
 	if r != nil {
+		for _, a := range r.Attributes {
+			if c := numbered(tb, a.Number); c != nil && c.Was != shape.Sent && c.Name != a.Name && !slices.Contains(c.Lately, c.Name) {
+				c.Lately = append(c.Lately, c.Name)
+			}
+		}
 		t.merge(tb, r)
 	}
 	if step.Table != tb.Name {
@@ -127,11 +132,22 @@ func (h *heredity) candidates(tb *table, step source.Step, i int, aligned []sour
 		case passed(c, step.Position):
 			continue
 		case c.Name == name && (c.Dropped || !sure):
-		case unknown && c.Dropped && c.Number > i && c.Was != shape.Sent && !slices.Contains(step.Columns, c.Name):
+		case unknown && c.Dropped && fits(tb, c, i) && c.Was != shape.Sent && !slices.Contains(step.Columns, c.Name):
 		default:
 			continue
 		}
 		candidates = append(candidates, c)
 	}
 	return candidates
+}
+
+// fits reports whether a dropped column can have stood at an index. Those before it that are still there were there then.
+func fits(tb *table, dropped *column, index int) bool {
+	before := 0
+	for _, c := range tb.Columns {
+		if c.Number < dropped.Number && !c.Dropped && !c.Unsent {
+			before++
+		}
+	}
+	return before <= index && index < dropped.Number
 }

@@ -50,7 +50,7 @@ func (r Rules) View(table *gateway.Table, past Past) (*View, error) {
 		treatment, key := r.Treat(table.TableName, past, r.Column(past, column.Name))
 		keyPart := slices.Index(table.Key, i)
 		if changed = changed || treatment != Sent; treatment != Sent && keyPart >= 0 {
-			return nil, hiddenKey(table.TableName, column.Name, past)
+			return nil, r.hiddenKey(table.TableName, column.Name, past)
 		}
 		if treatment == Excluded {
 			continue
@@ -73,12 +73,13 @@ func (r Rules) View(table *gateway.Table, past Past) (*View, error) {
 	return &View{Table: &visible, steps: steps}, nil
 }
 
-func hiddenKey(table gateway.TableName, column string, past Past) error {
+func (r Rules) hiddenKey(table gateway.TableName, column string, past Past) error {
 	fix := "list the table in exclude_tables, or give it a key that is not sensitive; if the column may be sent, "
-	if len(past.Copies) > 0 {
+	if own, _ := r.Treat(table, Past{Names: past.Names}, r.Column(past, column)); own == Sent {
 		fix += fmt.Sprintf("give %s a table block of its own that lists it in columns: it looks like a copy of %s", table, past.Copies[0])
 	} else {
-		fix += "change the table block that hides it"
+		fix += fmt.Sprintf("change the table block that hides it, which knows it as one of %q",
+			append([]string{column}, r.Column(past, column).Formerly...))
 	}
 	return &gateway.Problem{
 		Err: fmt.Errorf("column %q is part of the key of %s, so it cannot be excluded or masked: keys order events and are kept in the state", column, table),

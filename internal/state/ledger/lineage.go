@@ -30,8 +30,11 @@ type Lineage struct {
 // LineageColumn is one column of a Lineage, under the latest name that is known.
 type LineageColumn struct {
 	shape.Column
-	// Number is a source.Attribute's, or 0.
-	Number int `json:"number,omitempty"`
+	// Number and Unsent are a source.Attribute's, if it has one.
+	Number int  `json:"number,omitempty"`
+	Unsent bool `json:"unsent,omitempty"`
+	// Lately has the names that it has had since the last looks, under which a copy may have it.
+	Lately []string `json:"lately,omitempty"`
 	// Was is what was last done to it.
 	Was shape.Treatment `json:"was,omitempty"`
 	// Dropped says that the catalog no longer has it. PassedAt is where the stream got past its last row.

@@ -32,8 +32,12 @@ func (c *Catalog) arrived(ctx context.Context, l *look) {
 		c.lineage.Look(l.found, c.looks.isNew)
 		c.takeNews()
 	}
+	before := c.looks.examined
 	c.looks.examined = map[uint32]bool{}
 	for _, relation := range l.found.Relations {
+		if _, known := before[relation.ID]; !known {
+			c.looks.outdatedIDs[relation.ID] = max(c.looks.outdatedIDs[relation.ID], l.number) // the looks that wait lack it
+		}
 		c.looks.examined[relation.ID] = relation.Attributes != nil
 	}
 	splits := c.probes(l.found)
@@ -107,7 +111,7 @@ func (c *Catalog) Reach(at gateway.Position) error {
 }
 
 func (c *Catalog) apply(l *look) error {
-	c.lineage.Reach(l.found, c.at, func(id uint32) bool { return c.looks.outdatedIDs[id] > l.number })
+	c.lineage.Reach(l.found, c.at, func(id uint32) bool { return c.looks.outdatedIDs[id] <= l.number })
 	listed, named := map[gateway.TableName]bool{}, map[gateway.TableName]bool{}
 	for _, relation := range l.found.Relations {
 		named[relation.Name] = true
@@ -149,7 +153,7 @@ func (c *Catalog) holds(l *look, name gateway.TableName) bool {
 		return true
 	}
 	table := c.tables[name]
-	if table != nil && !table.record.Gone && (table.record.Born == gateway.Position{} || table.found != nil) && int(c.looks.wanted.Load()) > c.looks.applied {
+	if table != nil && !table.record.Gone && !table.newborn && int(c.looks.wanted.Load()) > c.looks.applied {
 		c.looks.ask(needed)
 	}
 	return false

@@ -74,7 +74,8 @@ type Table struct {
 	// recorded is false until a row or a look shows the table. Fresh says that only this leader's first look has.
 	recorded, fresh bool
 	// awaited says that a table that has no record yet was renamed to it.
-	awaited bool
+	// Newborn says that this leader has seen it created, and that it needs no look.
+	awaited, newborn bool
 	// accounted is the record's Through as it was stored. The log before that is being read again.
 	accounted gateway.Position
 
@@ -134,6 +135,11 @@ func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
 		c.restore(record, book.Shapes[name])
 		known[record.ID()] = true
 	}
+	for name, stored := range book.Shapes {
+		if c.tables[name] == nil { // a DDL named it, and no row or look has
+			c.entry(name).shape, c.tables[name].awaited = stored, len(stored.Table.Columns) > 0
+		}
+	}
 	c.config.Machine.KeepSinks(now, func(name gateway.TableName, sink string) bool {
 		sinks, _ := audience(c.config.Pipeline, name)
 		return c.tables[name] != nil && c.tables[name].live() && slices.Contains(sinks, sink)
@@ -152,7 +158,7 @@ func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
 	for _, captured := range first.Tables {
 		name, id := captured.Table.TableName, idOf(&captured)
 		// One that came after the first start may be in the unread log, which then tells how.
-		late := !book.Head.Resnapshot && (isNew(name, id) || id != 0 && known[id])
+		late := !book.Head.Resnapshot && (book.Head.Selection.Had(name) || isNew(name, id) || id != 0 && known[id])
 		if c.tables[name] == nil && !late {
 			c.adopt(captured, book.Head.Resnapshot)
 		}

@@ -117,6 +117,44 @@ func TestASwapByRenameIsSentAnewOnceThoughTheLogIsReadAgain(t *testing.T) {
 	r.wantJobs()
 }
 
+func TestARestartForgetsNothingThatARenameCallsFor(t *testing.T) {
+	r := running(t, orders)
+	r.step(source.Step{Kind: source.Renamed, From: orders.TableName, Table: items.TableName})
+	r.Reshape(r.Find(items.TableName), ledger.Shape{Table: items, Announced: true})
+	r.behind = true
+	r.pass()
+	r.db.List(items)
+	r.behind = false
+	r.start().wantJobs("items waiting [out]")
+	r.wantStale(items, "live")
+
+	// A table that was born in the log is replaced, and the log is read again.
+	r = running(t)
+	swap := func() { r.step(source.Step{Kind: source.Renamed, From: orders.TableName, Table: items.TableName}) }
+	r.step(source.Step{Kind: source.Created, Table: items.TableName})
+	r.pass()
+	r.db.List(items)
+	r.behind = true
+	swap()
+	r.start()
+	swap()
+	r.behind = false
+	r.until(r.Settled)
+	r.wantJobs(sentAnew)
+}
+
+func TestAnOlderLookDoesNotTakeANewCopyForGone(t *testing.T) {
+	r := newRig(t).number(orders, 1, traits{})
+	r.behind = true
+	original, twin := r.start().db.Found, parttest.Table("twin", "id", "ssn")
+	copied := r.number(twin, 2, traits{}).db.Found
+	r.db.Found.Tables, r.db.Found.Relations = append(original.Tables, copied.Tables...), append(original.Relations, copied.Relations...)
+	r.until(func() bool { return len(r.looks.pending) == 2 })
+	r.behind = false
+	r.look()
+	parttest.Equal(t, "what it is a copy of", r.Past(twin.TableName, copied.Relations[0]).Copies, []gateway.TableName{orders.TableName})
+}
+
 func TestTablesThatLiveAndDieInTheLogCostNoLookAndLeaveNoName(t *testing.T) {
 	r := running(t, items)
 	before := len(r.records.Now)

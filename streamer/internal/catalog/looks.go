@@ -47,7 +47,7 @@ type looks struct {
 	// outdated has, for a name or a number, the first look that shows it as the log last did.
 	outdated    map[gateway.TableName]int
 	outdatedIDs map[uint32]int
-	// examined has the numbers of the tables that the latest look examined.
+	// examined has the numbers of the latest look's tables, and whether it examined them.
 	examined map[uint32]bool
 	// hasRows has the answers of the probes.
 	hasRows map[probe]bool

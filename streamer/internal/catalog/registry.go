@@ -165,7 +165,7 @@ func (r *registry) create(table *Table, ifNotExists bool) {
 		born := ledger.Table{Name: name, Born: r.at, Reused: table.recreated, Empty: true, Omits: omissions(r.config.Pipeline, name)}
 		born.Sinks, born.Listeners = audience(r.config.Pipeline, name)
 		born.Former = without(slices.Concat(table.record.Former, takers(&table.record)), takers(&born))
-		table.record, table.fresh, table.awaited, table.found = born, false, false, nil
+		table.record, table.fresh, table.awaited, table.newborn, table.found = born, false, false, true, nil
 		r.config.Machine.Drop(r.config.Loop.Now(), name, "all of the table's rows are in the log")
 		r.store(table)
 	}

@@ -76,6 +76,7 @@ func (c *Catalog) Reshape(table *Table, next ledger.Shape) {
 		needed, record := c.looks.outdate(name), &table.record
 		reused := slices.ContainsFunc(next.Table.Columns, func(c gateway.Column) bool { return slices.Contains(record.Names.Dropped, c.Name) })
 		if table.live() && (reused || record.Key != "" && record.Key != machine.KeyShape(next.Table)) {
+			table.newborn = false
 			c.looks.ask(needed)
 		}
 	}
@@ -93,7 +94,7 @@ func (c *Catalog) Truncated(table *Table, xid uint32) {
 // gap notes why consumers' rows no longer fit. Only a later look tells whether the table is still there to be sent again.
 func (c *Catalog) gap(table *Table, cause string) {
 	record := &table.record
-	if record.Gone = false; record.Gap == "" {
+	if table.newborn, record.Gone = false, false; record.Gap == "" {
 		record.Gap = cause
 	}
 	c.store(table)

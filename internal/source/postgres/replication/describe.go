@@ -100,7 +100,9 @@ func (d *describer) lookUp(ctx context.Context, r *pgoutput.Relation) (types cat
 			return err
 		}
 		matched, err := now.Match(ctx, conn, d.client.config.Slot, r.Logged(), r.XID)
-		key, keyless = keyIndexes(now.Key, r, matched), len(now.Key) == 0
+		if err == nil {
+			key, keyless = keyIndexes(now.Key, r, matched), len(now.Key) == 0
+		}
 		return err
 	})
 	if err != nil {
