@@ -16,9 +16,15 @@ import (
 	"github.com/sluice/sluice/test/testbed"
 )
 
-func TestUpgradeInMidSnapshot(t *testing.T) {
+func TestUpgrade(t *testing.T) {
 	t.Parallel()
 	old := buildRelease(t)
+	for _, kind := range testbed.Kinds {
+		t.Run(string(kind)+"/renamed meanwhile", func(t *testing.T) {
+			t.Parallel()
+			renamedMeanwhile(t, old, kind)
+		})
+	}
 	for _, kind := range testbed.Scale([]testbed.Kind{testbed.Postgres, testbed.MySQL}, testbed.Kinds) {
 		for _, semantics := range []string{"at_least_once", "exactly_once"} {
 			for _, store := range []string{"redis", "folder"} {
@@ -27,14 +33,46 @@ func TestUpgradeInMidSnapshot(t *testing.T) {
 				}
 				t.Run(fmt.Sprintf("%s/%s/%s", kind, semantics, store), func(t *testing.T) {
 					t.Parallel()
-					upgrade(t, old, kind, semantics, store)
+					inMidSnapshot(t, old, kind, semantics, store)
 				})
 			}
 		}
 	}
 }
 
-func upgrade(t *testing.T, old string, kind testbed.Kind, semantics, store string) {
+// renamedMeanwhile renames a table and its hidden column after the release has stopped, whose state has only their names.
+func renamedMeanwhile(t *testing.T, old string, kind testbed.Kind) {
+	db := testbed.NewDatabase(t, kind)
+	db.Exec(t, "create table users (id int primary key, name text, ssn text); insert into users values (1, 'Ann', 'MARKED')")
+	p := rig.New(t, db, rig.Config{
+		Tables: []string{"*"}, Sinks: []rig.Sink{{Type: "file"}},
+		Pipeline: fmt.Sprintf(`table %q { exclude_columns = ["ssn"] }`, db.Table("users")),
+	})
+	if starterOf(t, old, p)("run", "--until", "caught-up").Wait(t) != 0 {
+		t.Fatal("the release did not catch up")
+	}
+	for _, statement := range []string{
+		"insert into users values (2, 'Bob', 'MARKED')", "alter table users rename to people",
+		"alter table people rename column ssn to tax_id", "insert into people values (3, 'Cyd', 'MARKED')",
+	} {
+		db.Exec(t, statement)
+	}
+	log := p.CatchUp().Stderr()
+	db.Exec(t, "insert into people values (4, 'Dee', 'MARKED')")
+	log += p.CatchUp().Stderr()
+
+	sent := string(bytes.Join(p.Messages("file"), nil))
+	if strings.Contains(sent+log, "MARKED") {
+		t.Errorf("a hidden value is in the sink or the log:\n%s", sent)
+	}
+	for _, name := range []string{"Ann", "Bob", "Cyd", "Dee"} {
+		if !strings.Contains(sent, `"name":"`+name+`"`) {
+			t.Errorf("%s's row is missing:\n%s", name, sent)
+		}
+	}
+}
+
+func inMidSnapshot(t *testing.T, old string, kind testbed.Kind, semantics, store string) {
 	rows := testbed.Scale(2000, 12000)
 	db := testbed.NewDatabase(t, kind)
 	finished := rig.NewWorkload(t, db, "finished", rig.IntegerKey, 50)
@@ -117,6 +155,10 @@ func upgrade(t *testing.T, old string, kind testbed.Kind, semantics, store strin
 	if !reflect.DeepEqual(startTimes(after), startTimes(before)) {
 		t.Errorf("the snapshots are not those that the release began:\n%+v\nwere\n%+v", after.Snapshots, before.Snapshots)
 	}
+	var report struct{ Stale []any }
+	if err := json.Unmarshal([]byte(p.Run(0, "status", "--json").Stdout()), &report); err != nil || len(report.Stale) > 0 {
+		t.Errorf("the upgrade left %v stale (error %v)", report.Stale, err)
+	}
 	generation, _, _ := strings.Cut(before.Position, "-")
 	for _, sink := range []string{"kinesis", "sqs"} {
 		events := p.Events(sink)
@@ -126,6 +168,9 @@ func upgrade(t *testing.T, old string, kind testbed.Kind, semantics, store strin
 			}
 		}
 		for _, e := range events {
+			if e.Op == "t" {
+				t.Fatalf("sink %s has a truncate of table %s", sink, e.Source.Table)
+			}
 			if !strings.HasPrefix(e.Sluice.Position, generation+"-") {
 				t.Fatalf("sink %s has event %s, which is not of the release's generation %s", sink, e.Sluice.ID, generation)
 			}

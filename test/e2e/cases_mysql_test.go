@@ -43,24 +43,27 @@ func altersWhileStopped(t *testing.T, db *testbed.Database) {
 }
 
 func renameSwap(t *testing.T, db *testbed.Database) {
-	s := newStory(t, db, rig.Config{Tables: []string{"t"}, Sinks: []rig.Sink{{Type: "file", Lines: `mode = "ddl_consistent"`}}},
-		"create table t (id int primary key)", "insert into t values (1)")
+	sinks := []rig.Sink{{Type: "file", Lines: `mode = "ddl_consistent"`}, changesOnly}
+	s := newStory(t, db, rig.Config{Tables: []string{"t"}, Sinks: sinks}, "create table t (id int primary key)", "insert into t values (1)")
 	s.CatchUp()
 	s.expect("r t {id:1}")
 	s.start()
 	const swap = "rename table t to _t_old, _t_new to t"
 	s.exec("create table _shapes (g geometry not null, n int invisible, spatial index (g))", // beyond the parser
-		"create table _t_new (id int primary key, v int default 5)", "insert into _t_new (id) select id from t", swap,
-		"insert into _t_old values (9)", "insert into t values (2, 6)")
-	if ddl := s.expect("ddl t", "c t {id:2,v:6}")[0].DDL; ddl != swap {
+		"create table _t_new (id int primary key, v int default 5)", "insert into _t_new (id) select id from t", swap)
+	if ddl := s.expect("ddl t", "ddl t", "r t {id:1,v:5}")[0].DDL; ddl != swap {
 		t.Errorf("the ddl line has %q", ddl)
 	}
+	s.await(sent(`"kind":"ddl"`, `"op":"t"`), snapshotsDone)
+	s.exec("insert into _t_old values (9)", "insert into t values (2, 6)")
+	s.expect("c t {id:2,v:6}")
 	if !slices.ContainsFunc(s.Messages("file"), func(line []byte) bool { return strings.Contains(string(line), `{"name":"v","type":"int`) }) {
 		t.Error("the ddl line lacks the new column")
 	}
 	s.stop()
 	s.CatchUp()
 	s.expect()
+	s.verify(staleFor("t", changesOnly.Name), got(changesOnly.Name, "t", "c"))
 }
 
 func xaAcrossARestart(t *testing.T, db *testbed.Database) {

@@ -144,9 +144,10 @@ func TestLargeAndGeneratedAndAddedColumns(t *testing.T) {
 
 	s.exec("alter table t add c text not null default 'x'", "update t set n = 3")
 	s.expect(row("u", 3, ",c:x"))
-	s.said(s.streamer, "existing rows", "sluice snapshot", "columns=[c]")
+	s.await(stale("t"), warned("stale", "public.t", "sluice snapshot"))
 	s.Run(0, "snapshot", "--table", "public.t", "--wait")
 	s.expect(row("r", 3, ",c:x"))
+	s.await(stale())
 }
 
 func TestPartitionsAreSentAsTheirParent(t *testing.T) {

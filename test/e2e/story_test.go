@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,6 +17,8 @@ type story struct {
 	*rig.Pipeline
 	t        *testing.T
 	streamer *testbed.Process
+	// streamers lists every one that was started.
+	streamers []*testbed.Process
 	// told counts the events that expect has returned.
 	told int
 }
@@ -46,8 +46,17 @@ func (s *story) exec(statements ...string) {
 
 func (s *story) start() {
 	s.t.Helper()
-	s.streamer = s.Start("run", "--listen", "127.0.0.1:0")
+	s.streamer = s.Start("run", "--listen", "127.0.0.1:0", "--log-level", "debug")
+	s.streamers = append(s.streamers, s.streamer)
 	s.streamer.WaitForOutput(s.t, "msg=streaming")
+}
+
+// CatchUp is the pipeline's, and keeps the log.
+func (s *story) CatchUp() *testbed.Process {
+	s.t.Helper()
+	process := s.Run(0, "run", "--until", "caught-up", "--log-level", "debug")
+	s.streamers = append(s.streamers, process)
+	return process
 }
 
 func (s *story) stop() {
@@ -57,22 +66,18 @@ func (s *story) stop() {
 	}
 }
 
+// get asks the running streamer for a path.
+func (s *story) get(path string) (status int, body string) {
+	address := regexp.MustCompile(`/healthz" address=(\S+)`).FindStringSubmatch(s.streamer.Stderr())[1]
+	return fetch(s.t, "http://"+address+path)
+}
+
 // awaitHealth waits until /healthz answers with this status and a body that holds text.
 func (s *story) awaitHealth(status int, text string) {
 	s.t.Helper()
-	address := regexp.MustCompile(`/healthz" address=(\S+)`).FindStringSubmatch(s.streamer.Stderr())[1]
-	request, err := http.NewRequestWithContext(s.t.Context(), http.MethodGet, "http://"+address+"/healthz", nil)
-	if err != nil {
-		s.t.Fatal(err)
-	}
 	await(s.t, s.streamer, fmt.Sprintf("/healthz to answer %d %q", status, text), func() bool {
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return false
-		}
-		defer func() { _ = response.Body.Close() }()
-		body, err := io.ReadAll(response.Body)
-		return err == nil && response.StatusCode == status && strings.Contains(string(body), text)
+		got, body := s.get("/healthz")
+		return got == status && strings.Contains(body, text)
 	})
 }
 

@@ -47,14 +47,15 @@ func (m mysql) location(t TB, data string) []string {
 	return []string{"--no-defaults", "--basedir=" + filepath.Dir(filepath.Dir(program)), "--datadir=" + data}
 }
 
-func (m mysql) initialize(t TB, dir, data string) {
+func (m mysql) initialize(t TB, dir, data string, flags []string) {
 	t.Helper()
+	args := append(m.location(t, data), flags...)
 	if m.maria {
-		runToEnd(t, serverCommand(t, dir, "mariadb-install-db", append(m.location(t, data),
+		runToEnd(t, serverCommand(t, dir, "mariadb-install-db", append(args,
 			"--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve", "--innodb-log-file-size=32M")...))
 		return
 	}
-	runToEnd(t, serverCommand(t, dir, "mysqld", append(m.location(t, data),
+	runToEnd(t, serverCommand(t, dir, "mysqld", append(args,
 		"--initialize-insecure", "--innodb-redo-log-capacity=8M", "--innodb-doublewrite=0", "--innodb-flush-method=nosync")...))
 	must(t, os.Remove(filepath.Join(data, "auto.cnf")), "let each copy choose its own server UUID")
 }

@@ -46,7 +46,7 @@ type postgres struct{}
 func (postgres) program() string   { return "postgres" }
 func (postgres) adminUser() string { return "postgres" }
 
-func (postgres) initialize(t TB, dir, data string) {
+func (postgres) initialize(t TB, dir, data string, _ []string) {
 	t.Helper()
 	runToEnd(t, serverCommand(t, dir, "initdb", "-D", data, "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "--no-sync"))
 }

@@ -192,10 +192,8 @@ func serverCommand(t TB, dir, tool string, args ...string) *exec.Cmd {
 	cmd := exec.Command(Tool(t, tool), args...)
 	cmd.Dir = dir
 	cmd.Env = []string{"PATH=/usr/bin:/bin:" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir, "TZ=UTC", "LC_ALL=C"}
-	if toolGroup(tool) == "mariadb" {
-		libraries, _ := filepath.Glob(filepath.Join(ToolsDir(), "mariadb", "usr", "lib", "*-linux-gnu"))
-		more, _ := filepath.Glob(filepath.Join(ToolsDir(), "mariadb", "lib", "*-linux-gnu"))
-		cmd.Env = append(cmd.Env, "LD_LIBRARY_PATH="+strings.Join(append(libraries, more...), ":"))
+	if group := toolGroup(tool); fromDebian(group) {
+		cmd.Env = append(cmd.Env, "LD_LIBRARY_PATH="+libraryPath(group, ""))
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: serverUser(t)}
 	return cmd

@@ -33,7 +33,7 @@ func (k Kind) Source() string {
 type engine interface {
 	program() string
 	// initialize makes an empty data folder. Raise templateVersion when it changes.
-	initialize(t TB, dir, data string)
+	initialize(t TB, dir, data string, flags []string)
 	command(t TB, s *Server) *exec.Cmd
 	adminUser() string
 	connect(t TB, addr, database, role string) *sql.DB
@@ -94,9 +94,15 @@ func (s *Server) copyTemplate(t TB) {
 	program, err := os.Stat(Tool(t, s.engine.program()))
 	must(t, err, "find the server")
 	name := fmt.Sprintf("%s-%d-%d-%d", s.Kind, templateVersion, program.Size(), program.ModTime().Unix())
+	var flags []string
+	for _, setting := range s.options.settings {
+		if setting[0] == "lower_case_table_names" { // MySQL fixes it when it makes the folder
+			name, flags = name+"-case"+setting[1], append(flags, "--"+setting[0]+"="+setting[1])
+		}
+	}
 	template := cached(t, name, func(dir string) {
 		handOver(t, dir)
-		s.engine.initialize(t, dir, filepath.Join(dir, "data"))
+		s.engine.initialize(t, dir, filepath.Join(dir, "data"), flags)
 	})
 	must(t, os.CopyFS(s.DataDir(), os.DirFS(filepath.Join(template, "data"))), "copy the data folder")
 	must(t, os.Chmod(s.DataDir(), 0o700), "protect the data folder")

@@ -27,6 +27,8 @@ func toolGroup(name string) string {
 	switch {
 	case strings.HasPrefix(name, "mariadb"):
 		return "mariadb"
+	case strings.HasPrefix(name, "pt-"):
+		return "percona"
 	case name == "kinesalite":
 		return "kinesalite"
 	case name == "moto_server":
@@ -39,6 +41,16 @@ func toolGroup(name string) string {
 		return "lint"
 	}
 	return "db"
+}
+
+// fromDebian reports whether a group is unpacked from Debian's packages. Elsewhere its programs are on PATH.
+func fromDebian(group string) bool { return group == "mariadb" || group == "percona" }
+
+// libraryPath returns the folders of a Debian group that match a pattern below its libraries, as a search path.
+func libraryPath(group, pattern string) string {
+	folders, _ := filepath.Glob(filepath.Join(ToolsDir(), group, "usr", "lib", "*-linux-gnu", pattern))
+	more, _ := filepath.Glob(filepath.Join(ToolsDir(), group, "lib", "*-linux-gnu", pattern))
+	return strings.Join(append(folders, more...), ":")
 }
 
 var installedGroups sync.Map
@@ -63,7 +75,7 @@ func Tool(t TB, name string) string {
 		return path
 	}
 	path, err := exec.LookPath(name)
-	if err != nil || group != "mariadb" {
+	if err != nil || !fromDebian(group) {
 		t.Fatalf("testbed: %s is not in %s: delete that folder and run `scripts/install-tools %s`", name, prefix, group)
 	}
 	return path
