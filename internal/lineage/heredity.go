@@ -50,6 +50,12 @@ func (h *heredity) learn(known []gateway.TableName, names ...gateway.TableName) 
 
 // recall gives a column the past of another, which is the same one under another name or in another table.
 func (h *heredity) recall(tb *table, c *column, other column) {
+	switch bare := (shape.Column{Name: other.Name}); {
+	case other.Guessed && h.treat(tb, bare) == shape.Sent:
+		c.Guessed = c.Guessed || !telling(c.Column)
+	case h.treat(tb, other.Column) != shape.Sent:
+		c.Guessed = false
+	}
 	for _, name := range append(slices.Clone(other.Formerly), other.Name) {
 		remembered := slices.Contains(other.Formerly, name) || h.rules.Mentions(name)
 		if remembered && !h.rules.Same(name, c.Name) && !h.rules.Among(c.Formerly, name) {
@@ -176,7 +182,7 @@ func (h *heredity) replace(heir, from *table) {
 		return
 	}
 	h.share(heir, from)
-	h.guess(heir, from)
+	h.guess(heir, from, true)
 }
 
 // lost counts the hidden columns of from that heir lacks.
@@ -190,7 +196,8 @@ func (h *heredity) lost(heir, from *table) (count int) {
 }
 
 // guess takes each column that from lacks for each hidden one that heir lacks.
-func (h *heredity) guess(heir, from *table) {
+// Replaced says that they are two tables.
+func (h *heredity) guess(heir, from *table, replaced bool) {
 	for _, gone := range from.Columns {
 		if gone.Was == shape.Sent || gone.Dropped || h.named(heir, gone.Name) != nil {
 			continue
@@ -198,24 +205,25 @@ func (h *heredity) guess(heir, from *table) {
 		if renamed := h.namesake(heir, gone.Name); renamed != nil && !renamed.Dropped && h.named(from, renamed.Name) == nil {
 			continue
 		}
-		for i, c := range heir.Columns {
-			// That is the key under a new name, as a rule, and to hide it would stop the pipeline.
-			first := i == 0 && from.Columns[0].Was == shape.Sent && h.named(heir, from.Columns[0].Name) == nil
-			if !c.Dropped && !first && h.named(from, c.Name) == nil {
-				h.suspect(heir, c, gone)
+		for _, c := range heir.Columns {
+			if !c.Dropped && h.named(from, c.Name) == nil && h.suspect(heir, c, gone) {
+				c.Guessed = c.Guessed || replaced
 			}
 		}
 	}
 }
 
-func (h *heredity) suspect(tb *table, c, hidden *column) {
+// suspect reports whether it has hidden a column that was not.
+func (h *heredity) suspect(tb *table, c, hidden *column) bool {
 	if h.treat(tb, c.Column) != shape.Sent {
-		return
+		return false
 	}
-	if h.recall(tb, c, *hidden); h.treat(tb, c.Column) != shape.Sent {
-		h.warn("if it is another column, change the table block once the checkpoint has passed the migration: `sluice check` says which name hides it",
-			"column %q of %s may be the hidden column %q under a new name, so it is hidden too", c.Name, tb.Name, hidden.Name)
+	if h.recall(tb, c, *hidden); h.treat(tb, c.Column) == shape.Sent {
+		return false
 	}
+	h.warn("if it is another column, change the table block once the checkpoint has passed the migration: `sluice check` says which name hides it",
+		"column %q of %s may be the hidden column %q under a new name, so it is hidden too, unless it is part of the key", c.Name, tb.Name, hidden.Name)
+	return true
 }
 
 func (h *heredity) addColumns(tb, from *table) {

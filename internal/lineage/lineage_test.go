@@ -244,6 +244,12 @@ func TestRulesFollowDDL(t *testing.T) {
 			r.rename("next", "users")
 			r.row("users user_id name tax note", "user_id name note")
 		},
+		"the same, with a key of its own": func(r *rig) {
+			r.create("next tenant id name tax note")
+			r.rename("users", "last")
+			r.rename("next", "users")
+			r.row("users tenant id name tax note", "tenant id name note")
+		},
 		"the rule leaves before the drop is read": func(r *rig) {
 			r.pipeline.Tables = nil
 			r.start(byNumber{1: "users id name note"}).row(users, "id name note")

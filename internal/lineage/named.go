@@ -47,7 +47,7 @@ func (t *Tracker) Sight(columns *gateway.Table, isNew bool) {
 			known.Name, now.Columns[i] = c.Name, known
 		}
 	}
-	t.guess(now, tb)
+	t.guess(now, tb, false)
 	tb.Columns = now.Columns
 	t.keepIfRuled(tb)
 }

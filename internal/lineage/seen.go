@@ -73,13 +73,15 @@ func (t *Tracker) Resolve(step source.Step, r *source.Relation, partitions []uin
 	for i, name := range step.Columns {
 		candidates := t.candidates(tb, step, i, aligned)
 		joined := seen.Columns[i].Column
-		visible := false
+		visible, sure := false, t.treat(tb, joined) != shape.Sent
 		for _, c := range candidates {
 			one := t.under(tb, name, c)
 			treatment := t.treat(tb, one)
 			joined.Formerly, joined.Floor = append(joined.Formerly, one.Formerly...), max(joined.Floor, treatment)
+			joined.Guessed, sure = joined.Guessed || one.Guessed, sure || treatment != shape.Sent && !one.Guessed
 			visible = visible || !c.Dropped && treatment == shape.Sent
 		}
+		joined.Guessed = joined.Guessed && !sure
 		doubt = doubt || visible && t.treat(tb, joined) != shape.Sent
 		past.Columns = appendTelling(past.Columns, joined)
 	}
@@ -117,7 +119,7 @@ func (t *Tracker) under(tb *table, name string, c *column) shape.Column {
 	if name == c.Name {
 		return past
 	}
-	return shape.Column{Name: name, Formerly: append(slices.Clone(c.Formerly), c.Name), Floor: t.treat(tb, past)}
+	return shape.Column{Name: name, Formerly: append(slices.Clone(c.Formerly), c.Name), Floor: t.treat(tb, past), Guessed: c.Guessed}
 }
 
 // candidates returns the columns that the step's column i may be: the one in its place, and where the

@@ -47,8 +47,11 @@ func (r Rules) View(table *gateway.Table, past Past) (*View, error) {
 	visible.Columns, visible.Key = nil, slices.Clone(table.Key)
 	steps, changed := []step{}, false
 	for i, column := range table.Columns {
-		treatment, key := r.Treat(table.TableName, past, r.Column(past, column.Name))
-		keyPart := slices.Index(table.Key, i)
+		known, keyPart := r.Column(past, column.Name), slices.Index(table.Key, i)
+		if known.Guessed && keyPart >= 0 {
+			known = Column{Name: column.Name}
+		}
+		treatment, key := r.Treat(table.TableName, past, known)
 		if changed = changed || treatment != Sent; treatment != Sent && keyPart >= 0 {
 			return nil, r.hiddenKey(table.TableName, column.Name, past)
 		}

@@ -40,6 +40,9 @@ type Column struct {
 	UnlistedAs string `json:"unlisted_as,omitempty"`
 	// Floor is the least that is done to it, whatever the rules say.
 	Floor Treatment `json:"floor,omitempty"`
+	// Guessed says that all this is only that of another table's column, whose place it may have taken.
+	// That is too little to stop a pipeline for, so it does not count for a key.
+	Guessed bool `json:"guessed,omitempty"`
 }
 
 // Rules is a pipeline's table blocks.
