@@ -10,6 +10,8 @@ import (
 	"github.com/sluice/sluice/internal/source"
 )
 
+const guessFix = "if it may be sent, change the table block once the checkpoint has passed the migration: `sluice check` says which name hides it"
+
 // heredity passes a past on from one table or column to another, as far as the rules have a use for it.
 type heredity struct {
 	rules    shape.Rules
@@ -52,7 +54,7 @@ func (h *heredity) learn(known []gateway.TableName, names ...gateway.TableName) 
 func (h *heredity) recall(tb *table, c *column, other column) {
 	switch bare := (shape.Column{Name: other.Name}); {
 	case other.Guessed && h.treat(tb, bare) == shape.Sent:
-		c.Guessed = c.Guessed || !telling(c.Column)
+		c.Guessed = c.Guessed || !telling(c.Column) && !h.rules.Mentions(c.Name)
 	case h.treat(tb, other.Column) != shape.Sent:
 		c.Guessed = false
 	}
@@ -71,6 +73,7 @@ func (h *heredity) recall(tb *table, c *column, other column) {
 func (h *heredity) renameColumn(tb *table, c *column, name string) {
 	before := *c
 	c.Name, c.Formerly = name, nil
+	c.Guessed = c.Guessed && !h.rules.Mentions(name)
 	h.recall(tb, c, before)
 }
 
@@ -159,6 +162,7 @@ func (h *heredity) copied(heir, from *table) (copied *table, hidden []string) {
 		}
 		if !c.Dropped && h.treat(copied, c.Column) > h.treat(heir, heir.Columns[i].Column) {
 			hidden = append(hidden, c.Name)
+			c.Guessed = c.Guessed || !telling(c.Column) && h.namesake(from, c.Name) == nil // only an allow-list can hide such a one
 		}
 	}
 	return copied, hidden
@@ -177,12 +181,20 @@ func (h *heredity) copyFrom(heir, from *table) {
 
 // replace also hides what may be a hidden column under a name that the log never showed.
 func (h *heredity) replace(heir, from *table) {
-	if _, shared, others := h.overlap(heir, from); 2*shared < others-h.lost(heir, from) {
-		h.shareColumns(heir, from) // it is another kind of table
-		return
+	sent := slices.DeleteFunc(slices.Clone(heir.Columns), func(c *column) bool { return c.Dropped || h.treat(heir, c.Column) != shape.Sent })
+	_, shared, others := h.overlap(heir, from)
+	alike := 2*shared >= others-h.lost(heir, from)
+	if h.shareColumns(heir, from); alike {
+		h.share(heir, from)
 	}
-	h.share(heir, from)
-	h.guess(heir, from, true)
+	for _, c := range sent {
+		if h.treat(heir, c.Column) != shape.Sent {
+			h.warn(guessFix, "column %q of %s is hidden, as it was in the table that had that name before", c.Name, heir.Name)
+		}
+	}
+	if alike {
+		h.guess(heir, from)
+	}
 }
 
 // lost counts the hidden columns of from that heir lacks.
@@ -196,8 +208,7 @@ func (h *heredity) lost(heir, from *table) (count int) {
 }
 
 // guess takes each column that from lacks for each hidden one that heir lacks.
-// Replaced says that they are two tables.
-func (h *heredity) guess(heir, from *table, replaced bool) {
+func (h *heredity) guess(heir, from *table) {
 	for _, gone := range from.Columns {
 		if gone.Was == shape.Sent || gone.Dropped || h.named(heir, gone.Name) != nil {
 			continue
@@ -207,7 +218,7 @@ func (h *heredity) guess(heir, from *table, replaced bool) {
 		}
 		for _, c := range heir.Columns {
 			if !c.Dropped && h.named(from, c.Name) == nil && h.suspect(heir, c, gone) {
-				c.Guessed = c.Guessed || replaced
+				c.Guessed = true
 			}
 		}
 	}
@@ -221,7 +232,7 @@ func (h *heredity) suspect(tb *table, c, hidden *column) bool {
 	if h.recall(tb, c, *hidden); h.treat(tb, c.Column) == shape.Sent {
 		return false
 	}
-	h.warn("if it is another column, change the table block once the checkpoint has passed the migration: `sluice check` says which name hides it",
+	h.warn(guessFix,
 		"column %q of %s may be the hidden column %q under a new name, so it is hidden too, unless it is part of the key", c.Name, tb.Name, hidden.Name)
 	return true
 }

@@ -78,7 +78,7 @@ func Open(pipeline *gateway.Pipeline, book *ledger.Book, first source.Catalog, i
 		}
 	}
 	if t.numbering == "" {
-		t.openNamed(first, book.Head.Resnapshot, isNew)
+		t.openNamed(first, book, isNew)
 	} else {
 		t.openNumbered(first, isNew)
 	}
@@ -229,7 +229,7 @@ func (t *Tracker) pastOf(tb *table) shape.Past {
 }
 
 func telling(c shape.Column) bool {
-	return len(c.Formerly) > 0 || c.UnlistedAs != "" || c.Floor != shape.Sent
+	return len(c.Formerly) > 0 || c.UnlistedAs != "" || c.Floor != shape.Sent || c.Guessed
 }
 
 func appendTelling(columns []shape.Column, c shape.Column) []shape.Column {

@@ -304,6 +304,12 @@ func TestRulesFollowNumbers(t *testing.T) {
 				r.t.Error("there is no doubt")
 			}
 		},
+		"renamed, and the rule removed": func(r *rig) {
+			r.pipeline.Tables = nil
+			r.start(byNumber{1: "users id name tax note"}).logged(1, before, users, "id name note")
+			r.reach()
+			r.read(1, "id name tax note")
+		},
 		"the table is gone": func(r *rig) {
 			r.look(nil)
 			r.logged(1, before, "people id name old note ssn", "id name note")
@@ -390,6 +396,25 @@ func TestAStateOfFormat1HasOnlyItsShapes(t *testing.T) {
 		}
 		r.Tracker = Open(&gateway.Pipeline{Tables: rule("users", []string{"ssn"}, nil)}, book, r.found, Newness(book))
 		r.read(1, want)
+	}
+}
+
+func TestARenameInTheUnreadLogRefusesNoStartFromFormat1(t *testing.T) {
+	stored, _ := parse(users)
+	book := &ledger.Book{
+		Tables: map[gateway.TableName]*ledger.Table{stored.TableName: {Name: stored.TableName, Identity: "binlog"}},
+		Shapes: map[gateway.TableName]ledger.Shape{stored.TableName: {Table: stored}},
+	}
+	for _, table := range []string{"users", "people"} {
+		pipeline, found := &gateway.Pipeline{Tables: rule(table, []string{"ssn"}, nil)}, listing("", byNumber{1: "people id name tax note"})
+		if err := source.Refusal(Check(pipeline, book, found)); err != nil {
+			t.Error(err)
+		}
+		r := &rig{t: t, Tracker: Open(pipeline, book, found, Newness(book))}
+		r.row(users, "id name note")
+		r.rename("users", "people")
+		r.alter("people", "ssn", "tax")
+		r.row("people id name tax note", "id name note")
 	}
 }
 

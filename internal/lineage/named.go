@@ -6,10 +6,11 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 // openNamed meets the first look of a database that logs its DDL. That look may be far ahead of the checkpoint.
-func (t *Tracker) openNamed(first source.Catalog, wasReset bool, isNew IsNew) {
+func (t *Tracker) openNamed(first source.Catalog, book *ledger.Book, isNew IsNew) {
 	listed := map[gateway.TableName][]string{}
 	for _, captured := range first.Tables {
 		listed[captured.Table.TableName] = namesOf(captured.Table)
@@ -23,8 +24,26 @@ func (t *Tracker) openNamed(first source.Catalog, wasReset bool, isNew IsNew) {
 	}
 	for _, captured := range first.Tables {
 		name := captured.Table.TableName
-		if fresh := isNew(name, 0); wasReset || !fresh && t.find(0, name) == nil {
+		if book.Shapes[name].Table == nil {
+			t.anticipate(name, book, listed)
+		}
+		if fresh := isNew(name, 0); book.Head.Resnapshot || !fresh && t.find(0, name) == nil {
 			t.Sight(captured.Table, fresh)
+		}
+	}
+}
+
+// anticipate applies the rules for a table that the state lacks to each that the catalog lacks, if they
+// hide one of its columns by name. An unread RENAME may make the one the other.
+func (t *Tracker) anticipate(name gateway.TableName, book *ledger.Book, listed map[gateway.TableName][]string) {
+	for old, stored := range book.Shapes {
+		if listed[old] != nil || t.find(0, old) != nil {
+			continue
+		}
+		tb := t.fresh(0, old, namesOf(stored.Table))
+		tb.Copies = t.learn(nil, name)
+		if slices.ContainsFunc(tb.Columns, func(c *column) bool { return t.rules.Mentions(c.Name) && t.hiddenIn(tb)(c) }) {
+			t.keepIfRuled(tb)
 		}
 	}
 }
@@ -47,7 +66,7 @@ func (t *Tracker) Sight(columns *gateway.Table, isNew bool) {
 			known.Name, now.Columns[i] = c.Name, known
 		}
 	}
-	t.guess(now, tb, false)
+	t.guess(now, tb)
 	tb.Columns = now.Columns
 	t.keepIfRuled(tb)
 }

@@ -19,13 +19,21 @@ func byID(found source.Catalog) map[uint32]*source.Relation {
 func (t *Tracker) openNumbered(first source.Catalog, isNew IsNew) {
 	relations := byID(first)
 	for _, tb := range t.tables {
-		if r := relations[tb.ID]; r == nil || r.Attributes == nil {
-			for _, c := range tb.Columns {
+		r := relations[tb.ID]
+		for _, c := range tb.Columns {
+			if r == nil || r.Name != tb.Name || !slices.ContainsFunc(r.Attributes, func(a source.Attribute) bool { return a.Number == c.Number && a.Name == c.Name }) {
 				t.hold(tb, c)
 			}
 		}
 	}
 	t.Look(first, isNew)
+	for _, tb := range t.tables {
+		for _, c := range tb.Columns {
+			if _, held := t.held[c]; held {
+				t.held[c] = t.treat(tb, t.floored(tb, c)) // the rules may know it by its new name
+			}
+		}
+	}
 }
 
 // Look learns from a look at the catalog of a database that numbers its tables, however far ahead of the stream that is.

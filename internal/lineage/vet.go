@@ -32,14 +32,29 @@ func Check(pipeline *gateway.Pipeline, book *ledger.Book, found source.Catalog) 
 			findings = append(findings, finding)
 		}
 	}
-	started := len(book.Tables)+len(book.Lineages) > 0
-	known := func(name gateway.TableName) bool { return book.Knows(name) || started && isFollowed(book, name) }
-	return slices.Concat(findings, t.Take().Warnings, t.Vet(pipeline, found, known))
+	return slices.Concat(findings, t.Take().Warnings, t.Vet(pipeline, found, mayKnow(book, found)))
 }
 
-// isFollowed reports whether a name that has no record was in the file at the last start, or has a stored lineage.
-func isFollowed(book *ledger.Book, name gateway.TableName) bool {
-	return book.Head.Selection.Had(name) || slices.ContainsFunc(book.Lineages, func(tb *table) bool { return tb.Name == name })
+// mayKnow returns a test of whether a listed table may be one that the state knows, under this name or another.
+func mayKnow(book *ledger.Book, found source.Catalog) func(gateway.TableName) bool {
+	known, listed, ids := map[gateway.TableName]bool{}, map[gateway.TableName]bool{}, map[uint32]bool{}
+	for _, record := range book.Tables {
+		known[record.Name], ids[record.ID()] = true, true
+	}
+	for _, tb := range book.Lineages {
+		known[tb.Name], ids[tb.ID] = true, true
+	}
+	for _, captured := range found.Tables {
+		listed[captured.Table.TableName] = true
+		if id := idOf(captured); id != 0 && ids[id] {
+			known[captured.Table.TableName] = true
+		}
+	}
+	unreadRename := false
+	for name, record := range book.Tables {
+		unreadRename = unreadRename || found.Numbering == "" && !record.Gone && !listed[name]
+	}
+	return func(name gateway.TableName) bool { return known[name] || unreadRename || book.Head.Selection.Had(name) }
 }
 
 // Newness returns the test of whether a table of a first look may have been made since the state last listed the tables.
@@ -69,7 +84,7 @@ func newest(ids map[uint32]bool) (newest uint32) {
 
 // Vet is the part of Check that can change while a pipeline runs. Known reports whether changes of a table may have been sent.
 func (t *Tracker) Vet(pipeline *gateway.Pipeline, found source.Catalog, known func(gateway.TableName) bool) (findings []gateway.Finding) {
-	running := false
+	running := len(found.Tables) == 0 && len(t.tables) > 0
 	for _, captured := range found.Tables {
 		name := captured.Table.TableName
 		running = running || known(name)

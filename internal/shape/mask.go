@@ -48,10 +48,10 @@ func (r Rules) View(table *gateway.Table, past Past) (*View, error) {
 	steps, changed := []step{}, false
 	for i, column := range table.Columns {
 		known, keyPart := r.Column(past, column.Name), slices.Index(table.Key, i)
-		if known.Guessed && keyPart >= 0 {
-			known = Column{Name: column.Name}
-		}
 		treatment, key := r.Treat(table.TableName, past, known)
+		if known.Guessed && keyPart >= 0 {
+			treatment, key = r.Treat(table.TableName, Past{Names: past.Names}, Column{Name: column.Name})
+		}
 		if changed = changed || treatment != Sent; treatment != Sent && keyPart >= 0 {
 			return nil, r.hiddenKey(table.TableName, column.Name, past)
 		}

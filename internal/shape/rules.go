@@ -40,7 +40,7 @@ type Column struct {
 	UnlistedAs string `json:"unlisted_as,omitempty"`
 	// Floor is the least that is done to it, whatever the rules say.
 	Floor Treatment `json:"floor,omitempty"`
-	// Guessed says that all this is only that of another table's column, whose place it may have taken.
+	// Guessed says that it is hidden only in case it stands for a column of another name.
 	// That is too little to stop a pipeline for, so it does not count for a key.
 	Guessed bool `json:"guessed,omitempty"`
 }

@@ -125,7 +125,7 @@ func (r *round) inheritFromName(t *table) {
 			t.suspect = t.suspect || !t.has(column)
 		}
 		for _, c := range t.columns {
-			if t.suspect && !slices.Contains(h.shown, c.name()) {
+			if h.hid[c.name()] || t.suspect && !slices.Contains(h.shown, c.name()) {
 				c.secrecy = max(c.secrecy, unsure)
 			}
 		}

@@ -112,6 +112,7 @@ func (c *Catalog) Reach(at gateway.Position) error {
 
 func (c *Catalog) apply(l *look) error {
 	c.lineage.Reach(l.found, c.at, func(id uint32) bool { return c.looks.outdatedIDs[id] <= l.number })
+	c.takeNews()
 	listed, named := map[gateway.TableName]bool{}, map[gateway.TableName]bool{}
 	for _, relation := range l.found.Relations {
 		named[relation.Name] = true

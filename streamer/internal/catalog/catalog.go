@@ -302,6 +302,7 @@ func (c *Catalog) takeNews() {
 	for _, revealed := range news.Revealed {
 		if table := c.tables[revealed.Table]; table != nil && table.live() {
 			c.markStale(table, takers(&table.record), source.Drift{Reason: revealed.Reason})
+			table.seen.doubt = true // so that a look replaces what was worked out
 			c.config.Changed(revealed.Table)
 		}
 	}
