@@ -54,7 +54,7 @@ func (h *heredity) learn(known []gateway.TableName, names ...gateway.TableName) 
 func (h *heredity) recall(tb *table, c *column, other column) {
 	switch bare := (shape.Column{Name: other.Name}); {
 	case other.Guessed && h.treat(tb, bare) == shape.Sent:
-		c.Guessed = c.Guessed || !telling(c.Column) && !h.rules.Mentions(c.Name)
+		c.Guessed = c.Guessed || !telling(c.Column)
 	case h.treat(tb, other.Column) != shape.Sent:
 		c.Guessed = false
 	}
@@ -73,7 +73,6 @@ func (h *heredity) recall(tb *table, c *column, other column) {
 func (h *heredity) renameColumn(tb *table, c *column, name string) {
 	before := *c
 	c.Name, c.Formerly = name, nil
-	c.Guessed = c.Guessed && !h.rules.Mentions(name)
 	h.recall(tb, c, before)
 }
 
@@ -197,10 +196,10 @@ func (h *heredity) replace(heir, from *table) {
 	}
 }
 
-// lost counts the hidden columns of from that heir lacks.
+// lost counts the hidden columns of from that heir lacks. Guesses do not count, or each would breed more.
 func (h *heredity) lost(heir, from *table) (count int) {
 	for _, c := range from.Columns {
-		if c.Was != shape.Sent && !c.Dropped && h.named(heir, c.Name) == nil {
+		if c.Was != shape.Sent && !c.Guessed && !c.Dropped && h.named(heir, c.Name) == nil {
 			count++
 		}
 	}

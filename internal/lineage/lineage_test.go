@@ -164,7 +164,7 @@ func (r *rig) logged(id, xid uint32, text, want string) (doubt bool) {
 	step := source.Step{Position: gateway.Position{Place: r.place}, Kind: source.Seen, Table: table.TableName, ID: id, XID: xid, Columns: namesOf(table)}
 	var past shape.Past
 	if r.Concerns(step, nil) {
-		past, doubt = r.Resolve(step, byID(r.found)[id], nil, true)
+		past, doubt = r.Resolve(step, byID(r.found)[id], nil, New)
 	}
 	r.wantSent(table, past, want)
 	return doubt
@@ -249,6 +249,24 @@ func TestRulesFollowDDL(t *testing.T) {
 			r.rename("users", "last")
 			r.rename("next", "users")
 			r.row("users tenant id name tax note", "tenant id name note")
+		},
+		"a guess at a key outlasts another replacement": func(r *rig) {
+			r.rules.List = append(r.rules.List, rule("other", nil, []string{"tenant"})...)
+			for _, next := range []string{"next", "later"} {
+				r.create(next + " tenant id name tax note")
+				r.rename("users", "before_"+next)
+				r.rename(next, "users")
+				r.row("users tenant id name tax note", "tenant id name note")
+			}
+		},
+		"a swap with a table that is half alike": func(r *rig) {
+			r.create("orders id name total paid")
+			r.alter("orders", "paid", "ssn")
+			r.alter("orders", "ssn", "paid")
+			r.rename("users", "t")
+			r.rename("orders", "users")
+			r.rename("t", "orders")
+			r.row("orders id name ssn note", "id name note")
 		},
 		"the rule leaves before the drop is read": func(r *rig) {
 			r.pipeline.Tables = nil
@@ -340,6 +358,12 @@ func TestRulesFollowNumbers(t *testing.T) {
 			r.look(byNumber{1: "users k name - note nick"})
 			r.logged(1, after, "users id name note nick", "id name note nick")
 		},
+		"a copy that takes the name, which the log shows first": func(r *rig) {
+			r.pipeline.Tables[0].ExcludeColumns = []string{"ssn", "note"}
+			r.start(byNumber{1: users}).look(byNumber{1: users, 2: "_new id name tax note"})
+			r.found = listing(r.numbering, byNumber{2: "users id name tax note"})
+			r.logged(2, after, "users id name tax note", "id name")
+		},
 		"a copy that the log shows first": func(r *rig) { r.logged(2, after, "twin id name ssn note", "id name note") },
 		"a copy has a list of its own": func(r *rig) {
 			r.look(byNumber{1: users, 2: "twin id name ssn note"})
@@ -378,6 +402,13 @@ func TestAnAllowListFollowsRenamesAndAdmitsNothingUnasked(t *testing.T) {
 	numbered.look(byNumber{1: "users id label note - extra"})
 	numbered.read(1, "id label")
 	numbered.logged(1, droppedBy+1, "users id label note extra", "id label")
+}
+
+func TestACopyInheritsAnAllowListForAColumnThatNoRowHasShown(t *testing.T) {
+	r := newRig(t, "", rule("users", nil, []string{"id", "name", "ssn", "note"})...)
+	r.step(source.Step{Kind: source.Altered, Table: name("users"), Columns: []string{"pin"}})
+	r.create("twin id name ssn note pin")
+	r.row("twin id name ssn note pin", "id name ssn note")
 }
 
 func TestAStateOfFormat1HasOnlyItsShapes(t *testing.T) {

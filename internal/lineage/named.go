@@ -88,7 +88,7 @@ func (t *Tracker) arrive(tb *table, isNew bool) {
 
 // Follow takes a step of a database that logs its DDL.
 func (t *Tracker) Follow(step source.Step) {
-	if len(t.rules.List) == 0 && len(t.tables) == 0 {
+	if t.Idle() {
 		return
 	}
 	switch step.Kind {
@@ -160,7 +160,10 @@ func (t *Tracker) rename(step source.Step) {
 	}
 	kept := t.find(0, step.From) != nil
 	t.remove(tb)
-	t.renameTable(tb, step.Table)
+	ruled := t.rules.Any(tb.Name, shape.Past{Names: tb.Names, Copies: tb.Copies}) || slices.ContainsFunc(tb.Columns, t.hiddenIn(tb))
+	if t.renameTable(tb, step.Table); !ruled {
+		tb.Left = gateway.TableName{} // what it inherits with its new name is nothing to pass on with the old
+	}
 	t.arrive(tb, false)
 	if kept {
 		t.add(tb)
@@ -168,7 +171,7 @@ func (t *Tracker) rename(step source.Step) {
 }
 
 func (t *Tracker) alter(step source.Step) {
-	if len(step.Renames) == 0 {
+	if len(step.Renames)+len(step.Columns) == 0 {
 		return
 	}
 	tb := t.lineageOf(step.Table)
@@ -200,5 +203,6 @@ func (t *Tracker) alter(step source.Step) {
 		}
 		return changes && to == ""
 	})
+	t.addColumns(tb, t.fresh(0, step.Table, step.Columns)) // an allow-list hides them, so a copy must know
 	t.keepIfRuled(tb)
 }

@@ -38,7 +38,7 @@ func (t *Tracker) openNumbered(first source.Catalog, isNew IsNew) {
 
 // Look learns from a look at the catalog of a database that numbers its tables, however far ahead of the stream that is.
 func (t *Tracker) Look(found source.Catalog, isNew IsNew) {
-	if len(t.rules.List) == 0 && len(t.tables) == 0 || t.numbering == "" {
+	if t.Idle() || t.numbering == "" {
 		return
 	}
 	tables := make(map[uint32]*table, len(found.Relations))

@@ -8,10 +8,25 @@ import (
 	"github.com/sluice/sluice/internal/source"
 )
 
+// Age is how long a table that the log shows has been known.
+type Age int
+
+const (
+	// New says that no look has examined it.
+	New Age = iota
+	// Examined says that one has, perhaps under another name.
+	Examined
+	// Settled says that its rows were sent under this name before, so it inherits nothing.
+	Settled
+)
+
+// Idle reports whether there is nothing to hide.
+func (t *Tracker) Idle() bool { return len(t.rules.List) == 0 && len(t.tables) == 0 }
+
 // Concerns reports whether a Seen step may be of a table that has a hidden column, so that Resolve needs its relation.
 // Partitions are those that were announced with it.
 func (t *Tracker) Concerns(step source.Step, partitions []uint32) bool {
-	if len(t.rules.List) == 0 && len(t.tables) == 0 {
+	if t.Idle() {
 		return false
 	}
 	if len(t.family(step, partitions)) > 0 || t.find(step.ID, step.Table) != nil {
@@ -38,11 +53,13 @@ func (t *Tracker) family(step source.Step, partitions []uint32) (family []*table
 
 // Resolve learns from a Seen step and the table's relation, which is nil if it is gone. It returns the past
 // of the step's columns. Doubt says that it hides one of them that may well be another.
-func (t *Tracker) Resolve(step source.Step, r *source.Relation, partitions []uint32, isNew bool) (past shape.Past, doubt bool) {
+func (t *Tracker) Resolve(step source.Step, r *source.Relation, partitions []uint32, age Age) (past shape.Past, doubt bool) {
 	seen := t.fresh(step.ID, step.Table, step.Columns)
 	tb := t.find(step.ID, step.Table)
 	if tb == nil {
-		tb = t.meet(step, r, seen, isNew)
+		tb = t.meet(step, r, seen, age)
+	} else if age != Settled && tb.Name != step.Table && tb.Left != step.Table {
+		t.takeName(tb, step.Table)
 	}
 	if r != nil {
 		for _, a := range r.Attributes {
@@ -89,15 +106,13 @@ func (t *Tracker) Resolve(step source.Step, r *source.Relation, partitions []uin
 }
 
 // meet begins the lineage of a table that the log shows before any look has.
-func (t *Tracker) meet(step source.Step, r *source.Relation, seen *table, isNew bool) *table {
+func (t *Tracker) meet(step source.Step, r *source.Relation, seen *table, age Age) *table {
 	tb := clone(seen)
-	if isNew && step.Root == 0 {
+	if age == New && step.Root == 0 {
 		t.copyFromLookalikes(tb)
 	}
-	for _, from := range t.all() {
-		if from.Name == step.Table || from.Left == step.Table {
-			t.replace(tb, from)
-		}
+	if age != Settled {
+		t.takeName(tb, step.Table)
 	}
 	for _, root := range t.family(step, nil) {
 		t.share(tb, root)
@@ -111,6 +126,15 @@ func (t *Tracker) meet(step source.Step, r *source.Relation, seen *table, isNew 
 		}
 	}
 	return tb
+}
+
+// takeName gives a table the rules of the others that have, or had, a name.
+func (t *Tracker) takeName(heir *table, name gateway.TableName) {
+	for _, from := range t.all() {
+		if from != heir && (from.Name == name || from.Left == name) {
+			t.replace(heir, from)
+		}
+	}
 }
 
 // under returns a column's past for a time when it had the name.

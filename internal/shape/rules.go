@@ -92,6 +92,11 @@ func Follows(rule gateway.TableRule, table gateway.TableName, past Past) bool {
 	return owns(rule, table, past) || slices.ContainsFunc(past.Copies, rule.Table.Match)
 }
 
+// Any reports whether some rule applies to a table.
+func (r Rules) Any(table gateway.TableName, past Past) bool {
+	return slices.ContainsFunc(r.List, func(rule gateway.TableRule) bool { return Follows(rule, table, past) })
+}
+
 func owns(rule gateway.TableRule, table gateway.TableName, past Past) bool {
 	return rule.Table.Match(table) || slices.ContainsFunc(past.Names, rule.Table.Match)
 }

@@ -21,7 +21,7 @@ const (
 	Created
 	// Renamed says that From is now called Table.
 	Renamed
-	// Altered says that Table's definition changed.
+	// Altered says that Table's definition changed. Columns are those that it added.
 	Altered
 	// Exchanged says that rows moved, either way, between Table and From. Either may be new.
 	Exchanged

@@ -79,8 +79,11 @@ func (r *round) compare(s *sink, t *table, rows []values, stale map[sinkTable]st
 	missing, extra := s.difference(t, rows)
 	// A snapshot ends staleness, though it cannot send the deletes that the log lacked.
 	snapshotted := s.tookRows && (r.requested || r.onStale == "snapshot" || slices.Contains(s.gotRows, t.name))
+	// Without initial, a sink gets no snapshot of a table that the file gives it for the first time.
+	first := !r.initial && slices.Contains(s.regained, t.name.table[0]) && !s.took[t.name]
+	s.took[t.name] = true
 	switch equal := len(missing)+len(extra) == 0; {
-	case s.needsDump:
+	case s.needsDump || first && !equal && !isStale:
 		s.loadDump(t, rows)
 	case !s.takesChanges():
 		r.count("comparisons", "excused: the sink's ops are narrowed")

@@ -23,6 +23,8 @@ type sink struct {
 	truncates map[string]bool
 	// needsDump says that it is owed none of the rows from before it was added.
 	needsDump bool
+	// took has the tables that it took at some check.
+	took map[name]bool
 
 	// What has happened since the last check.
 	tookRows, widened bool

@@ -56,7 +56,7 @@ func (r *round) addSink() bool {
 }
 
 func (r *round) newSink(sinkName, ops, mode string) {
-	s := &sink{name: sinkName, mode: mode, ops: ops, usualOps: ops, copies: map[name]*replica{}, truncates: map[string]bool{}}
+	s := &sink{name: sinkName, mode: mode, ops: ops, usualOps: ops, copies: map[name]*replica{}, truncates: map[string]bool{}, took: map[name]bool{}}
 	s.tookRows = s.takesRows()
 	s.needsDump = !s.takesRows() || !r.initial
 	r.sinks = append(r.sinks, s)

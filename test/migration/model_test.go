@@ -151,6 +151,7 @@ func (r *round) place(t *table, n name) {
 	if !slices.Contains(r.tables, t) {
 		r.tables, t.isNew = append(r.tables, t), true
 	}
+	t.isNew = t.isNew || !r.captures(t.name) // Sluice does not know how old a table is that comes from outside
 	t.name = n
 	if r.used[n] {
 		r.allowTruncate(n, madeUp)

@@ -140,6 +140,7 @@ func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
 			c.entry(name).shape, c.tables[name].awaited = stored, len(stored.Table.Columns) > 0
 		}
 	}
+	unfinished := owedSinks(book.Jobs)
 	c.config.Machine.KeepSinks(now, func(name gateway.TableName, sink string) bool {
 		sinks, _ := audience(c.config.Pipeline, name)
 		return c.tables[name] != nil && c.tables[name].live() && slices.Contains(sinks, sink)
@@ -152,6 +153,7 @@ func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
 		if name := table.record.Name; table.live() {
 			clearing := slices.ContainsFunc(book.Jobs, func(job *ledger.Job) bool { return job.Table == name && job.Clear })
 			c.settle(table, Occasion{Keyless: table.record.Key == keyless || !keyed[name], Clearing: clearing})
+			c.markStale(table, among(table.record.Listeners, unfinished[name]), source.Drift{Reason: "the sink's ops lost \"r\" before its snapshot was through"})
 			c.mendIfAsked(table)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/streamer/internal/machine"
@@ -309,6 +310,24 @@ func TestOnlyATableWithAHiddenColumnCostsAQuestion(t *testing.T) {
 	parttest.Equal(t, "questions", r.db.Inspections, 0)
 	r.step(seen(orders, 1))
 	parttest.Equal(t, "questions", r.db.Inspections, 1)
+}
+
+func TestACopyThatTheLogShowsFirstIsComparedWithItsSourceAsThatIsNow(t *testing.T) {
+	r := newRig(t).number(orders, 1, traits{}).settled()
+	r.number(parttest.Table("orders", "id", "tax"), 1, traits{})
+	twin := parttest.Table("twin", "id", "tax")
+	r.step(seen(twin, 2))
+	view, err := shape.RulesOf(r.pipeline).View(twin, r.Logged(r.Find(twin.TableName)))
+	parttest.Must(t, err)
+	parttest.Equal(t, "the columns that are sent", view.Table.Columns, twin.Columns[:1])
+}
+
+func TestASinkThatStopsTakingRowsInMidSnapshotIsStale(t *testing.T) {
+	r := newRig(t, items).start()
+	job := r.config.Machine.Jobs.TakeChanges().Jobs[0]
+	r.records.Put(ledger.JobRecord(job.ID), ledger.Encode(job))
+	r.pipeline.Sinks[0].Ops = []gateway.Op{gateway.OpCreate, gateway.OpUpdate, gateway.OpDelete, gateway.OpTruncate}
+	r.start().wantStale(items, "out")
 }
 
 func TestAHiddenKeyIsRefusedBeforeItsValuesArePlanned(t *testing.T) {

@@ -80,6 +80,16 @@ func (l *looks) outdate(name gateway.TableName) int {
 	return l.outdated[name]
 }
 
+// overtake returns a test of whether a look has arrived that began after the stream's place.
+// Of two that the stream has not reached, the second did.
+func (l *looks) overtake() (done func() bool) {
+	if len(l.pending) > 1 {
+		return func() bool { return true }
+	}
+	number := l.ask(l.next())
+	return func() bool { return len(l.pending) > 0 && l.pending[len(l.pending)-1].number >= number }
+}
+
 // first takes look 1, on the loop. It refuses a start that the look finds fault with.
 func (l *looks) first(ctx context.Context, owner string) (source.Catalog, error) {
 	l.owner = owner

@@ -93,6 +93,17 @@ func Owed(pipeline *gateway.Pipeline, stored ledger.Table, occasion Occasion) De
 	return debt
 }
 
+// owedSinks names, for each table, the sinks whose consumers need a snapshot that is not through.
+func owedSinks(jobs []*ledger.Job) map[gateway.TableName][]string {
+	sinks := map[gateway.TableName][]string{}
+	for _, job := range jobs {
+		if job.Needed && job.Owed() {
+			sinks[job.Table] = append(sinks[job.Table], job.Sinks...)
+		}
+	}
+	return sinks
+}
+
 // withholding leaves out the sinks whose transactions that would break apart.
 func withholding(pipeline *gateway.Pipeline, empty []string) (names []string) {
 	for i := range pipeline.Sinks {

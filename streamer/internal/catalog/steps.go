@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/lineage"
 	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
@@ -247,6 +248,18 @@ func (c *Catalog) resolve(ctx context.Context, step source.Step, partitions []so
 	for _, partition := range partitions {
 		ids = append(ids, partition.ID)
 	}
+	age := lineage.Examined
+	if table := c.tables[step.Table]; table != nil && table.record.ID() == step.ID {
+		age = lineage.Settled
+	} else if c.looks.isNew(step.Table, step.ID) {
+		age = lineage.New
+	}
+	// It may be a copy of a table that has changed since the last look.
+	if _, listed := c.looks.examined[step.ID]; age == lineage.New && !listed && step.Root == 0 && !c.lineage.Idle() {
+		if err := c.config.Await(c.looks.overtake()); err != nil {
+			return seen, err
+		}
+	}
 	if !c.lineage.Concerns(step, ids) {
 		return seen, nil
 	}
@@ -267,7 +280,7 @@ func (c *Catalog) resolve(ctx context.Context, step source.Step, partitions []so
 		return seen, err
 	}
 	c.looks.outdatedIDs[step.ID] = c.looks.next()
-	seen.past, seen.doubt = c.lineage.Resolve(step, relation, ids, c.looks.isNew(step.Table, step.ID))
+	seen.past, seen.doubt = c.lineage.Resolve(step, relation, ids, age)
 	c.takeNews()
 	return seen, nil
 }

@@ -43,6 +43,9 @@ func (s *Statement) Steps(before func(gateway.TableName) Columns) ([]source.Step
 					alter = alter.withoutSkipped(columns)
 				}
 				step.Renames, step.Drifts = alter.renames, slices.Concat(step.Drifts, alter.drifts(columns))
+				for _, added := range alter.added {
+					step.Columns = append(step.Columns, added.Name)
+				}
 				columns = alter.apply(columns)
 			}
 			after[step.Table] = columns
