@@ -364,6 +364,10 @@ func TestRulesFollowNumbers(t *testing.T) {
 			r.found = listing(r.numbering, byNumber{2: "users id name tax note"})
 			r.logged(2, after, "users id name tax note", "id name")
 		},
+		"a table with another name for it takes the name": func(r *rig) {
+			r.look(byNumber{1: "old id name ssn note", 2: "users id name tax note"})
+			r.read(2, "id name note")
+		},
 		"a copy that the log shows first": func(r *rig) { r.logged(2, after, "twin id name ssn note", "id name note") },
 		"a copy has a list of its own": func(r *rig) {
 			r.look(byNumber{1: users, 2: "twin id name ssn note"})

@@ -50,6 +50,16 @@ func TestNewColumnsKeepAttemptsOffUntilALookThatOnlyTheyAskFor(t *testing.T) {
 	parttest.Equal(t, "its description", r.Describe(items.TableName), wider)
 }
 
+func TestALookSaysNothingOfATableThatTheLogHasMadeSince(t *testing.T) {
+	r := running(t, orders)
+	r.behind = true
+	r.until(func() bool { return len(r.looks.pending) > 0 })
+	r.step(source.Step{Kind: source.Created, Table: items.TableName})
+	r.behind = false
+	parttest.Must(t, r.Reach(gateway.Between(0, r.place, 0)))
+	parttest.Equal(t, "it is suspected of being gone", r.Find(items.TableName).suspicion, "")
+}
+
 func TestOneLookAtADDLUnderWayProvesNothing(t *testing.T) {
 	keyless := parttest.Table("items", "id", "price")
 	keyless.Key = nil
