@@ -153,18 +153,30 @@ func (h *heredity) copied(heir, from *table) (copied *table, hidden []string) {
 		copied.Copies = h.learn(copied.Copies, name)
 	}
 	h.shareColumns(copied, from)
-	for i, c := range copied.Columns {
+	for _, c := range copied.Columns {
 		for _, other := range from.Columns {
 			if slices.Contains(other.Lately, c.Name) {
 				h.recall(copied, c, *other)
 			}
 		}
+	}
+	h.keepUnlisted(copied, heir)
+	for i, c := range copied.Columns {
 		if !c.Dropped && h.treat(copied, c.Column) > h.treat(heir, heir.Columns[i].Column) {
 			hidden = append(hidden, c.Name)
 			c.Guessed = c.Guessed || !telling(c.Column) && h.namesake(from, c.Name) == nil // only an allow-list can hide such a one
 		}
 	}
 	return copied, hidden
+}
+
+// keepUnlisted undoes what a guess has revealed: a name that it gave a column may be one that an allow-list has.
+func (h *heredity) keepUnlisted(now, before *table) {
+	for i, c := range before.Columns {
+		if h.treat(before, c.Column) == shape.Excluded && h.treat(now, now.Columns[i].Column) != shape.Excluded {
+			now.Columns[i].UnlistedAs = c.Name
+		}
+	}
 }
 
 // copyFrom gives a new table the rules of one that it is, or looks like, a copy of.
@@ -182,10 +194,11 @@ func (h *heredity) copyFrom(heir, from *table) {
 func (h *heredity) replace(heir, from *table) {
 	sent := slices.DeleteFunc(slices.Clone(heir.Columns), func(c *column) bool { return c.Dropped || h.treat(heir, c.Column) != shape.Sent })
 	_, shared, others := h.overlap(heir, from)
-	alike := 2*shared >= others-h.lost(heir, from)
+	alike, before := 2*shared >= others-h.lost(heir, from), clone(heir)
 	if h.shareColumns(heir, from); alike {
 		h.share(heir, from)
 	}
+	h.keepUnlisted(heir, before)
 	for _, c := range sent {
 		if h.treat(heir, c.Column) != shape.Sent {
 			h.warn(guessFix, "column %q of %s is hidden, as it was in the table that had that name before", c.Name, heir.Name)
@@ -263,7 +276,9 @@ func (h *heredity) guessByOrder(now, before *table) {
 		}
 		moved := h.named(now, hidden.Name) != nil
 		for j, c := range now.Columns[:min(i+1, len(now.Columns))] {
-			if h.named(before, c.Name) == nil || moved && c.Name != live[j].Name {
+			was := slices.Index(live, h.named(before, c.Name))
+			overtaken := slices.ContainsFunc(now.Columns[:j], func(ahead *column) bool { return slices.Index(live, h.named(before, ahead.Name)) > was })
+			if was < 0 || overtaken || moved && c.Name != live[j].Name {
 				h.suspect(now, c, hidden)
 			}
 		}

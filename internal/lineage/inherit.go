@@ -8,7 +8,7 @@ import (
 func (t *Tracker) copyFromLookalikes(heir *table) {
 	for _, from := range t.all() {
 		// A server may have the same tables in many databases that are not selected.
-		near := from.Name.Schema == heir.Name.Schema || t.selection.Captures(heir.Name)
+		near := len(t.tables) < mostSpare || from.Name.Schema == heir.Name.Schema || t.selection.Captures(heir.Name)
 		if from != heir && near && t.resembles(heir, from) {
 			t.copyFrom(heir, from)
 		}

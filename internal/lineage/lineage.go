@@ -16,8 +16,8 @@ import (
 	"github.com/sluice/sluice/internal/state/ledger"
 )
 
-// mostGone bounds the lineages that are kept of tables that are gone.
-const mostGone = 256
+// mostSpare bounds the lineages that are kept of tables that are gone, and of copies in other databases.
+const mostSpare = 256
 
 // Tracker is not safe for concurrent use.
 type Tracker struct {
@@ -193,15 +193,18 @@ func (t *Tracker) keepIfRuled(tb *table) {
 	}
 }
 
-// bury notes that a table is gone.
+// bury notes that a table is gone. A copy of it may yet turn up, which any other of its kind would show as well.
 func (t *Tracker) bury(tb *table, at gateway.Position) {
-	if !t.worthKeeping(tb) {
+	sameKind := func(other *table) bool {
+		return other != tb && slices.EqualFunc(tb.Columns, other.Columns, func(a, b *column) bool { return a.Name == b.Name && a.Was == b.Was })
+	}
+	if !t.worthKeeping(tb) && (!slices.ContainsFunc(tb.Columns, t.hiddenIn(tb)) || slices.ContainsFunc(t.all(), sameKind)) {
 		t.remove(tb)
 		return
 	}
 	tb.GoneAt = at
 	t.add(tb)
-	if gone := slices.DeleteFunc(t.all(), alive); len(gone) > mostGone {
+	if gone := slices.DeleteFunc(t.all(), alive); len(gone) > mostSpare {
 		t.remove(slices.MinFunc(gone, func(a, b *table) int { return a.GoneAt.Compare(b.GoneAt) }))
 	}
 }

@@ -220,6 +220,12 @@ func TestRulesFollowDDL(t *testing.T) {
 			r.rename("missing", "twin")
 			r.row("twin id name ssn note", "id name note")
 		},
+		"a copy in another database comes into the selection": func(r *rig) {
+			far := gateway.TableName{Schema: "attic", Name: "twin"}
+			r.step(source.Step{Kind: source.Created, Table: far, Columns: strings.Fields(users)[1:]})
+			r.step(source.Step{Kind: source.Renamed, From: far, Table: name("twin")})
+			r.row("twin id name ssn note", "id name note")
+		},
 		"some columns are copied": func(r *rig) {
 			r.create("few id ssn")
 			r.row("few id ssn", "id")
@@ -331,6 +337,12 @@ func TestRulesFollowNumbers(t *testing.T) {
 		"the table is gone": func(r *rig) {
 			r.look(nil)
 			r.logged(1, before, "people id name old note ssn", "id name note")
+		},
+		"the table is gone, and had another column under that name by then": func(r *rig) {
+			r.look(byNumber{1: "users id name x note"})
+			r.look(byNumber{1: "users id name old note x"})
+			r.look(nil)
+			r.logged(1, before, "users id name x note", "id name note")
 		},
 		"a name that only the log shows": func(r *rig) {
 			r.look(byNumber{1: users + " x"})
@@ -473,4 +485,35 @@ func TestCheck(t *testing.T) {
 			t.Errorf("no %s has %q: %v", c.level, c.want, findings)
 		}
 	}
+}
+
+func TestAMigrationBeforeTheFirstStartOnFormat1RevealsNothing(t *testing.T) {
+	open := func(now string) *rig {
+		stored, _ := parse("users id a n ssn")
+		r := &rig{t: t, found: listing("n", byNumber{1: now})}
+		book := &ledger.Book{
+			Tables: map[gateway.TableName]*ledger.Table{stored.TableName: {Identity: "1/2"}},
+			Shapes: map[gateway.TableName]ledger.Shape{stored.TableName: {Table: stored}},
+		}
+		r.Tracker = Open(&gateway.Pipeline{Tables: rule("users", []string{"ssn"}, nil)}, book, r.found, Newness(book))
+		return r
+	}
+	open("users id a n -").logged(1, droppedBy-1, "users id a n tax", "id a n")
+	open("users id - n a").read(1, "id n")
+}
+
+func TestAGuessSendsNothingThatAnAllowListLeftOut(t *testing.T) {
+	r := newRig(t, "", rule("users", nil, []string{"id", "name", "note"})...)
+	r.alter("users", "ssn", "name", "name", "ssn")
+	r.rename("users", "old")
+	r.create(users)
+	r.row(users, "id note")
+}
+
+func TestACopyOutlivesItsSource(t *testing.T) {
+	r := newRig(t, "n", rule("users*", []string{"ssn"}, nil)...)
+	r.look(nil)
+	r.reach()
+	r.start(nil).look(byNumber{2: "twin id name ssn note"})
+	r.read(2, "id name note")
 }

@@ -178,5 +178,15 @@ func (t *Tracker) number(tb *table, r *source.Relation) {
 		}
 	}
 	t.guessByOrder(now, tb)
+	// The unread log may have a hidden one that was dropped, under any name.
+	for i, c := range tb.Columns {
+		for _, a := range sent {
+			dropped := &column{Column: c.Column, Number: a.Number, Dropped: true, Was: t.treat(tb, c.Column)}
+			if a.Name == "" && dropped.Was != shape.Sent && t.namesake(now, c.Name) == nil && numbered(now, a.Number) == nil && fits(now, dropped, i) {
+				now.Columns = append(now.Columns, dropped)
+			}
+		}
+	}
+	slices.SortFunc(now.Columns, func(a, b *column) int { return a.Number - b.Number })
 	tb.Columns = now.Columns
 }

@@ -93,6 +93,7 @@ func (t *Tracker) Resolve(step source.Step, r *source.Relation, partitions []uin
 		visible, sure := false, t.treat(tb, joined) != shape.Sent
 		for _, c := range candidates {
 			one := t.under(tb, name, c)
+			one.Guessed = one.Guessed || aligned == nil && !c.Dropped && c.Name != name
 			treatment := t.treat(tb, one)
 			joined.Formerly, joined.Floor = append(joined.Formerly, one.Formerly...), max(joined.Floor, treatment)
 			joined.Guessed, sure = joined.Guessed || one.Guessed, sure || treatment != shape.Sent && !one.Guessed
@@ -158,7 +159,7 @@ func (h *heredity) candidates(tb *table, step source.Step, i int, aligned []sour
 		case passed(c, step.Position):
 			continue
 		case c.Name == name && (c.Dropped || !sure):
-		case unknown && c.Dropped && fits(tb, c, i) && c.Was != shape.Sent && !slices.Contains(step.Columns, c.Name):
+		case (unknown && c.Dropped || aligned == nil && !c.Dropped) && fits(tb, c, i) && c.Was != shape.Sent && !slices.Contains(step.Columns, c.Name):
 		default:
 			continue
 		}
@@ -167,13 +168,13 @@ func (h *heredity) candidates(tb *table, step source.Step, i int, aligned []sour
 	return candidates
 }
 
-// fits reports whether a dropped column can have stood at an index. Those before it that are still there were there then.
-func fits(tb *table, dropped *column, index int) bool {
+// fits reports whether a column can have stood at an index. Those before it that are still there were there then.
+func fits(tb *table, column *column, index int) bool {
 	before := 0
 	for _, c := range tb.Columns {
-		if c.Number < dropped.Number && !c.Dropped && !c.Unsent {
+		if c.Number < column.Number && !c.Dropped && !c.Unsent {
 			before++
 		}
 	}
-	return before <= index && index < dropped.Number
+	return before <= index && index < column.Number
 }

@@ -117,3 +117,20 @@ func TestHiddenColumnsStayHidden(t *testing.T) {
 		}}
 	})
 }
+
+// Postgres goes on sending a partitioned table under the name that it had when the connection first met it.
+func TestAPartitionedTableSwapsNamesUnderARunningStreamer(t *testing.T) {
+	config := hideSSN
+	config.Pipeline = strings.ReplaceAll(config.Pipeline, "SCHEMA", "public")
+	s := postgresStory(t, config, createUsers+" partition by range (id)", "create table early partition of users default", "create table people (id int primary key)")
+	s.start()
+	s.exec(person("users", 1))
+	s.await(equal("users", "id", "name"))
+	s.exec("alter table users rename to spare; alter table people rename to users; alter table spare rename to people")
+	for id := 2; id < 5; id++ {
+		s.exec(fmt.Sprintf("insert into users values (%d)", id), person("people", id))
+		s.await(equal("people", "id", "name"), equal("users", "id"))
+	}
+	s.stop()
+	s.verify()
+}

@@ -79,8 +79,9 @@ func (r *round) compare(s *sink, t *table, rows []values, stale map[sinkTable]st
 	missing, extra := s.difference(t, rows)
 	// A snapshot ends staleness, though it cannot send the deletes that the log lacked.
 	snapshotted := s.tookRows && (r.requested || r.onStale == "snapshot" || slices.Contains(s.gotRows, t.name))
-	// Without initial, a sink gets no snapshot of a table that the file gives it for the first time.
-	first := !r.initial && slices.Contains(s.regained, t.name.table[0]) && !s.took[t.name]
+	// A sink may be owed none of the rows of a table that the file gives it for the first time.
+	given := slices.Contains(s.regained, t.name.table[0]) || slices.Contains(r.returned, t.name)
+	first := given && !s.took[t.name] && (!r.initial || !s.takesRows() || s.widened)
 	s.took[t.name] = true
 	switch equal := len(missing)+len(extra) == 0; {
 	case s.needsDump || first && !equal && !isStale:
@@ -103,7 +104,7 @@ func (r *round) compare(s *sink, t *table, rows []values, stale map[sinkTable]st
 
 func (r *round) forgetCauses() {
 	clear(r.causes)
-	r.requested = false
+	r.requested, r.returned = false, nil
 	for _, t := range r.tables {
 		if r.captures(t.name) {
 			t.truncated, t.refitted, t.lostDeletes = false, false, false

@@ -3,7 +3,7 @@ package migration
 func (r *round) toggleExclusion() bool {
 	if back := r.excluded; back != (name{}) {
 		r.note("%s is back in the file", back)
-		r.excluded = name{}
+		r.excluded, r.returned = name{}, append(r.returned, back)
 		r.allowTruncate(back, madeUp)
 		return true
 	}

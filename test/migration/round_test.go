@@ -45,6 +45,7 @@ type round struct {
 	// What has happened since the last check.
 	causes    map[name]cause
 	requested bool
+	returned  []name // to the file
 
 	stillStale map[sinkTable]string
 	searched   map[string]int

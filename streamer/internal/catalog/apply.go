@@ -116,6 +116,9 @@ func (c *Catalog) apply(l *look) error {
 	listed, named := map[gateway.TableName]bool{}, map[gateway.TableName]bool{}
 	for _, relation := range l.found.Relations {
 		named[relation.Name] = true
+		if logged, written := c.roots[relation.ID]; written && logged != relation.Name {
+			c.misnamed = c.misnamed || c.config.Pipeline.Source.Captures(logged) || c.config.Pipeline.Source.Captures(relation.Name)
+		}
 	}
 	for i := range l.found.Tables {
 		captured := &l.found.Tables[i]
@@ -178,7 +181,7 @@ func (c *Catalog) follow(table *Table, captured *source.Captured) error {
 		return nil
 	}
 	if !c.numbered {
-		c.lineage.Sight(captured.Table, record.Late || table.shape.Table == nil)
+		c.lineage.Sight(captured.Table, table.unfamiliar())
 	}
 	// Planning would store the key's values.
 	past := c.Past(name, captured.Relation)

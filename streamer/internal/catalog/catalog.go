@@ -64,6 +64,9 @@ type Catalog struct {
 	numbered bool
 	// partitions has those that the log has announced for the change that comes next.
 	partitions []source.Step
+	// roots has the name under which the log sends each partitioned table. Misnamed says that one has another now.
+	roots    map[uint32]gateway.TableName
+	misnamed bool
 	// vetted is what the rules' last test found.
 	vetted []gateway.Finding
 }
@@ -111,11 +114,17 @@ func (t *Table) TakeRecreated() bool {
 
 func (t *Table) live() bool { return t.recorded && !t.record.Gone }
 
+// unfamiliar reports whether the name may have come to a table that no look has shown.
+func (t *Table) unfamiliar() bool {
+	return !t.recorded || t.record.Late || t.record.Gap != "" || t.shape.Table == nil
+}
+
 // New returns a Catalog that knows no table yet.
 func New(config Config) *Catalog {
 	return &Catalog{
 		registry: &registry{config: config, tables: map[gateway.TableName]*Table{}, stale: map[*Table]bool{}},
 		looks:    newLooks(config),
+		roots:    map[uint32]gateway.TableName{},
 	}
 }
 
@@ -230,6 +239,10 @@ func (c *Catalog) Look() (done func() bool) {
 
 // Settled reports whether every look that was asked for has taken effect.
 func (c *Catalog) Settled() bool { return c.looks.applied >= int(c.looks.wanted.Load()) }
+
+// Misnamed reports whether the log sends a table under a name that it has lost. Postgres does that to a
+// partitioned one for as long as the connection lasts, so no snapshot may start before there is a new one.
+func (c *Catalog) Misnamed() bool { return c.misnamed }
 
 // Reread keeps new attempts off a table until the catalog has been read again.
 func (c *Catalog) Reread(name gateway.TableName) { c.looks.outdate(name) }

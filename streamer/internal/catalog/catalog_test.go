@@ -285,6 +285,19 @@ func TestANameThatComesToMeanAnotherColumnIsADrift(t *testing.T) {
 			r.db.List(items)
 			return r
 		},
+		"dropped in the log, and added in other letters": func() *rig {
+			r := running(t, items)
+			alter(r, "")
+			r.db.List(parttest.Table("items", "id", "PRICE"))
+			return r
+		},
+		"renamed to a hidden name, and added again": func() *rig {
+			r := newRig(t, items)
+			r.pipeline.Tables[0].Table = parttest.Patterns(t, "s.items")[0]
+			alter(r.settled(), "ssn")
+			r.db.List(parttest.Table("items", "id", "ssn", "price"))
+			return r
+		},
 		"renamed": func() *rig { return newRig(t).number(items, 1, traits{}).settled().number(renamed, 1, traits{}) },
 		"renamed, written, and renamed back": func() *rig {
 			r := newRig(t).number(items, 1, traits{}).settled()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
@@ -18,9 +19,9 @@ const mostDropped = 100
 // noteRenames takes the renames of a source.Step.
 func noteRenames(names *ledger.Names, renames map[string]string) (drifts []source.Drift) {
 	for _, from := range slices.Sorted(maps.Keys(renames)) {
-		if to := renames[from]; to == "" {
-			names.Dropped = append(without(names.Dropped[max(0, len(names.Dropped)-mostDropped+1):], []string{from}), from)
-		} else if to != from {
+		// A rename to a hidden name is a drop, for all that consumers can tell.
+		names.Dropped = append(without(names.Dropped[max(0, len(names.Dropped)-mostDropped+1):], []string{from}), from)
+		if to := renames[from]; to != "" {
 			drifts = append(drifts, source.Drift{Reason: fmt.Sprintf("column %q was renamed to %q", from, to), Column: to})
 		}
 	}
@@ -30,12 +31,19 @@ func noteRenames(names *ledger.Names, renames map[string]string) (drifts []sourc
 // noteReuse finds the columns that have the name of a dropped one.
 func noteReuse(names *ledger.Names, table *gateway.Table) (drifts []source.Drift) {
 	for _, column := range table.Columns {
-		if slices.Contains(names.Dropped, column.Name) {
-			names.Dropped = without(names.Dropped, []string{column.Name})
-			drifts = append(drifts, source.Drift{Reason: fmt.Sprintf("column %q was dropped and added again", column.Name), Column: column.Name})
+		if same := sameName(table, column.Name); slices.ContainsFunc(names.Dropped, same) {
+			names.Dropped = slices.DeleteFunc(slices.Clone(names.Dropped), same)
+			drifts = append(drifts, source.Drift{Reason: fmt.Sprintf("column %q has the name that another one had", column.Name), Column: column.Name})
 		}
 	}
 	return drifts
+}
+
+// sameName compares as the table's database does.
+func sameName(table *gateway.Table, name string) func(string) bool {
+	return func(other string) bool {
+		return name == other || table.Engine != gateway.Postgres && strings.EqualFold(name, other)
+	}
 }
 
 // noteLogged keeps the names that the log shows and the last look did not. It reports whether there is a new one.

@@ -40,7 +40,7 @@ func (c *Catalog) Admit(table *Table, columns *gateway.Table, at gateway.Positio
 	c.at = at
 	name, record := table.record.Name, &table.record
 	if !c.numbered {
-		c.lineage.Sight(columns, record.Late || table.shape.Table == nil || !table.recorded)
+		c.lineage.Sight(columns, table.unfamiliar())
 		c.takeNews()
 	}
 	switch key := machine.KeyShape(columns); {
@@ -75,7 +75,9 @@ func (c *Catalog) Reshape(table *Table, next ledger.Shape) {
 	c.config.Records.PutWhenPassed(ledger.ShapeRecord(name), ledger.Encode(&next))
 	if next.Announced || old != nil && !old.SameShape(next.Table) {
 		needed, record := c.looks.outdate(name), &table.record
-		reused := slices.ContainsFunc(next.Table.Columns, func(c gateway.Column) bool { return slices.Contains(record.Names.Dropped, c.Name) })
+		reused := slices.ContainsFunc(next.Table.Columns, func(c gateway.Column) bool {
+			return slices.ContainsFunc(record.Names.Dropped, sameName(next.Table, c.Name))
+		})
 		if table.live() && (reused || record.Key != "" && record.Key != machine.KeyShape(next.Table)) {
 			table.newborn = false
 			c.looks.ask(needed)
@@ -186,6 +188,9 @@ func (c *Catalog) see(ctx context.Context, step source.Step) error {
 	if step.Root == 0 {
 		partitions = slices.DeleteFunc(c.partitions, func(partition source.Step) bool { return partition.Root != step.ID })
 		c.partitions = nil
+		if _, known := c.roots[step.ID]; known || len(partitions) > 0 {
+			c.roots[step.ID] = step.Table
+		}
 	} else {
 		c.partitions = append(c.partitions, step)
 	}

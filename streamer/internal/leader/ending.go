@@ -17,11 +17,16 @@ type ending struct {
 	watermark []byte
 	asking    bool
 	caughtUp  bool
+	// again says that nobody asked for the stop.
+	again bool
 }
+
+// ErrAgain says that a leader has stopped cleanly, and that another must go on with a new replication connection.
+var ErrAgain = errors.New("the stream must be opened again")
 
 // Drain asks Run to stop at the next boundary, once the checkpoint has passed all that was sent.
 func (l *Leader) Drain() {
-	l.ending.draining = true
+	l.ending.draining, l.ending.again = true, false
 	l.machine.Stop()
 }
 
@@ -62,6 +67,9 @@ func (l *Leader) finish() error {
 	head.Unsettled = false
 	if err := l.checkpoints.SaveAndWait(); err != nil {
 		return err
+	}
+	if l.ending.again {
+		return ErrAgain
 	}
 	l.config.Log.Info("stopped cleanly", "position", head.Position())
 	var failures []error

@@ -106,6 +106,11 @@ func (l *Leader) step(ctx context.Context) error {
 			return err
 		}
 		l.requests.TakeDue(l.config.Loop.Now())
+		if l.catalog.Misnamed() {
+			l.config.Log.Info("a partitioned table was renamed; opening the replication connection anew")
+			l.Drain()
+			l.ending.again = true
+		}
 	}
 	l.watchForEnd(ctx)
 	var point *machine.Point

@@ -50,6 +50,14 @@ type term struct {
 
 // Lead streams under the lease. It returns nil after a clean stop, which the end of stop asks for.
 func Lead(stop context.Context, config Config, lease state.Lease, past *Past) error {
+	for {
+		if err := leadOnce(stop, config, lease, past); !errors.Is(err, leader.ErrAgain) {
+			return err
+		}
+	}
+}
+
+func leadOnce(stop context.Context, config Config, lease state.Lease, past *Past) error {
 	leased, unwatch := state.During(context.WithoutCancel(stop), lease)
 	defer unwatch()
 	t := &term{Config: config, lease: lease, past: past, loop: newEventLoop(leased)}

@@ -158,7 +158,15 @@ func (a *alteration) read(ts tokens) (declared []tokens) {
 		a.charset = readCharset(ts.from(2))
 	case verb.is("DISCARD", "IMPORT"):
 		a.drift("its tablespace was discarded or imported", true)
-	case !verb.is("ALTER", "ORDER"):
+	case verb.is("ALTER"):
+		// MariaDB lets a later clause give a new column its default.
+		name, next := rest.columnName(0)
+		for i := range a.added {
+			if strings.EqualFold(a.added[i].Name, name) && rest.at(next).is("SET") && rest.at(next+1).is("DEFAULT") {
+				a.added[i].hasDefault = true
+			}
+		}
+	case !verb.is("ORDER"):
 		a.readOptions(ts.outside())
 	}
 	return declared

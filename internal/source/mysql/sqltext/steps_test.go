@@ -100,7 +100,7 @@ var driftCases = map[string][]string{
 	"c": {
 		"add c int default 0", "add c varchar(9) default 'secret'", "add c int not null", "add c int auto_increment unique", "add c serial",
 		"add c int as (n + 1)", "add c int key", "add c int, add constraint k primary key (C, id)", "add (g int, c int not null)",
-		"change n c int unsigned",
+		"change n c int unsigned", "add c int, alter column C set default 4",
 	},
 	"n":  {"modify n smallint", "modify n varchar(20)", "modify n int generated always as (id) stored", "modify n int auto_increment", "drop n, add n int"},
 	"s":  {"modify s varchar(9)", "modify s char(10)", "modify s varchar(10) character set latin1", "modify s varchar(10) charset binary", "modify s uuid"},

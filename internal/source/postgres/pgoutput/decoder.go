@@ -23,6 +23,7 @@ type Decoder struct {
 	handOut func(xid uint32)
 
 	tables map[uint32]*Relation
+	named  map[gateway.TableName]*Relation
 	recent *Relation
 	// announced has the relations since the last change.
 	announced []*Relation
@@ -59,7 +60,7 @@ type MissingToast struct {
 func NewDecoder(describe func(context.Context, *Relation) (*gateway.Table, error), handOut func(xid uint32), start uint64) *Decoder {
 	return &Decoder{
 		describe: describe, handOut: handOut, End: start,
-		tables: map[uint32]*Relation{}, typeNames: map[uint32]TypeName{},
+		tables: map[uint32]*Relation{}, named: map[gateway.TableName]*Relation{}, typeNames: map[uint32]TypeName{},
 	}
 }
 
@@ -178,6 +179,9 @@ func (d *Decoder) row(ctx context.Context, batch *source.Batch, kind byte, lsn u
 		return err
 	}
 	d.advanceIndex(lsn)
+	if r.displaced { // the server does not announce a partitioned table again after a rename, so two may share a name
+		d.announce(r)
+	}
 	if len(d.announced) > 0 {
 		r.notePartitions(d.announced)
 		d.noteSteps(batch, r.OID)

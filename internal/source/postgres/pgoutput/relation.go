@@ -20,6 +20,8 @@ type Relation struct {
 	// Table is nil if the relation is not selected. Until it is described, table is the shape that it had before.
 	Table     *gateway.Table
 	described bool
+	// displaced says that another relation has been announced under its name since.
+	displaced bool
 	// partialPartitions has the partitions that do not log whole old rows. The
 	// log labels an old row by the parent's identity, whatever the partition's is.
 	partialPartitions map[uint32]bool
@@ -54,8 +56,16 @@ func (d *Decoder) readRelation(c *cursor) error {
 		r.described = old.described && old.Table != nil && r.SelfContained() &&
 			r.Name == old.Name && r.replicaIdentity == old.replicaIdentity && slices.Equal(r.Columns, old.Columns)
 	}
-	d.tables[r.OID], d.recent, d.announced = r, nil, append(d.announced, r)
+	d.tables[r.OID], d.recent = r, nil
+	d.announce(r)
 	return nil
+}
+
+func (d *Decoder) announce(r *Relation) {
+	if other := d.named[r.Name]; other != nil {
+		other.displaced = true
+	}
+	d.named[r.Name], r.displaced, d.announced = r, false, append(d.announced, r)
 }
 
 // SelfContained reports whether the announcement alone decides the Table, so that a repeat of it needs no query.

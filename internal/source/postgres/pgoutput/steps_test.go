@@ -2,6 +2,7 @@ package pgoutput
 
 import (
 	"context"
+	"slices"
 	"testing"
 
 	"github.com/sluice/sluice/gateway"
@@ -52,5 +53,20 @@ func TestStepsWithoutChanges(t *testing.T) {
 	}
 	if d.Open == nil {
 		t.Fatal("a batch with steps of an unfinished transaction would have an End")
+	}
+}
+
+func TestATableIsSeenAgainAfterAnotherOfItsName(t *testing.T) {
+	var batch source.Batch
+	d := primedDecoder(t, &batch)
+	other, otherRow := sampleRelation(), sampleRow("IN")
+	other[4], otherRow[4] = 2, 2
+	decodeAll(t, d, &batch, sampleRow("IN"), other, otherRow, sampleRow("IN"), sampleRow("IN"), otherRow)
+	var ids []uint32
+	for _, step := range batch.Steps {
+		ids = append(ids, step.ID)
+	}
+	if !slices.Equal(ids, []uint32{1, 2, 1, 2}) {
+		t.Errorf("the steps are of tables %v", ids)
 	}
 }

@@ -42,6 +42,12 @@ func (d *describer) describe(ctx context.Context, r *pgoutput.Relation) (*gatewa
 		return nil, nil
 	}
 	types, current, keylessNow, err := d.lookUp(ctx, r)
+	if err == nil && current == nil && !keylessNow && !r.SelfContained() {
+		// A commit is in the log before the table that it made can be seen.
+		if err = d.client.visibility.AwaitXIDs(ctx, []uint32{r.XID}); err == nil {
+			types, current, keylessNow, err = d.lookUp(ctx, r)
+		}
+	}
 	if err != nil {
 		return nil, fmt.Errorf("describe table %s: %w", r.Name, err)
 	}
