@@ -119,7 +119,7 @@ func TestHiddenColumnsStayHidden(t *testing.T) {
 }
 
 // Postgres goes on sending a partitioned table under the name that it had when the connection first met it.
-func TestAPartitionedTableSwapsNamesUnderARunningStreamer(t *testing.T) {
+func TestAPartitionedTableIsRenamedUnderARunningStreamer(t *testing.T) {
 	config := hideSSN
 	config.Pipeline = strings.ReplaceAll(config.Pipeline, "SCHEMA", "public")
 	s := postgresStory(t, config, createUsers+" partition by range (id)", "create table early partition of users default", "create table people (id int primary key)")
@@ -130,6 +130,11 @@ func TestAPartitionedTableSwapsNamesUnderARunningStreamer(t *testing.T) {
 	for id := 2; id < 5; id++ {
 		s.exec(fmt.Sprintf("insert into users values (%d)", id), person("people", id))
 		s.await(equal("people", "id", "name"), equal("users", "id"))
+	}
+	s.exec("alter table people rename to persons")
+	for id := 5; id < 8; id++ {
+		s.exec(person("persons", id))
+		s.await(equal("persons", "id", "name"))
 	}
 	s.stop()
 	s.verify()
