@@ -498,7 +498,9 @@ func TestAMigrationBeforeTheFirstStartOnFormat1RevealsNothing(t *testing.T) {
 		r.Tracker = Open(&gateway.Pipeline{Tables: rule("users", []string{"ssn"}, nil)}, book, r.found, Newness(book))
 		return r
 	}
-	open("users id a n -").logged(1, droppedBy-1, "users id a n tax", "id a n")
+	for _, later := range []string{"", " other", " ssn"} {
+		open("users id a n -"+later).logged(1, droppedBy-1, "users id a n tax", "id a n")
+	}
 	open("users id - n a").read(1, "id n")
 }
 

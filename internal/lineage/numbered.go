@@ -182,7 +182,7 @@ func (t *Tracker) number(tb *table, r *source.Relation) {
 	for i, c := range tb.Columns {
 		for _, a := range sent {
 			dropped := &column{Column: c.Column, Number: a.Number, Dropped: true, Was: t.treat(tb, c.Column)}
-			if a.Name == "" && dropped.Was != shape.Sent && t.namesake(now, c.Name) == nil && numbered(now, a.Number) == nil && fits(now, dropped, i) {
+			if a.Name == "" && dropped.Was != shape.Sent && numbered(now, a.Number) == nil && fits(now, dropped, i) {
 				now.Columns = append(now.Columns, dropped)
 			}
 		}
