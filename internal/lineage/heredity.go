@@ -194,7 +194,8 @@ func (h *heredity) copyFrom(heir, from *table) {
 func (h *heredity) replace(heir, from *table) {
 	sent := slices.DeleteFunc(slices.Clone(heir.Columns), func(c *column) bool { return c.Dropped || h.treat(heir, c.Column) != shape.Sent })
 	_, shared, others := h.overlap(heir, from)
-	alike, before := 2*shared >= others-h.lost(heir, from), clone(heir)
+	others -= h.lost(heir, from)
+	alike, before := 2*shared > others || 2*shared == others && others <= 2, clone(heir) // in a narrow table, half is enough
 	if h.shareColumns(heir, from); alike {
 		h.share(heir, from)
 	}

@@ -37,7 +37,8 @@ func (t *Tracker) openNamed(first source.Catalog, book *ledger.Book, isNew IsNew
 // hide one of its columns by name. An unread RENAME may make the one the other.
 func (t *Tracker) anticipate(name gateway.TableName, book *ledger.Book, listed map[gateway.TableName][]string) {
 	for old, stored := range book.Shapes {
-		if listed[old] != nil || t.find(0, old) != nil {
+		// From format 2 on, this serves only a rule that is new to the file, so it can ask for more.
+		if listed[old] != nil || t.find(0, old) != nil || book.Head.Selection != nil && !slices.Equal(listed[name], namesOf(stored.Table)) {
 			continue
 		}
 		tb := t.fresh(0, old, namesOf(stored.Table))

@@ -149,10 +149,9 @@ func always(*table) bool { return true }
 // place gives a table, which may be new, a name.
 func (r *round) place(t *table, n name) {
 	if !slices.Contains(r.tables, t) {
-		r.tables, t.isNew = append(r.tables, t), true
+		r.tables = append(r.tables, t)
 	}
-	t.isNew = t.isNew || !r.captures(t.name) // Sluice does not know how old a table is that comes from outside
-	t.name = n
+	t.name, t.isNew = n, true // Sluice does not know how old a renamed table is
 	if r.used[n] {
 		r.allowTruncate(n, madeUp)
 	}

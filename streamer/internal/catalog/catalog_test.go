@@ -190,6 +190,17 @@ func TestTablesThatLiveAndDieInTheLogCostNoLookAndLeaveNoName(t *testing.T) {
 	}
 }
 
+func TestASinkThatMissedANewTableOfAnOldNameIsClearedOnItsReturn(t *testing.T) {
+	r := running(t, items)
+	r.pipeline.Sinks[0].Tables = parttest.Patterns(t, "s.other")
+	r.start().step(source.Step{Kind: source.Dropped, Table: items.TableName})
+	r.pass()
+	r.step(source.Step{Kind: source.Created, Table: items.TableName})
+	r.pass()
+	r.pipeline.Sinks[0].Tables = nil
+	r.start().wantJobs(sentAnew)
+}
+
 func TestALateTableIsSnapshottedWhateverInitialSays(t *testing.T) {
 	for _, empty := range []bool{false, true} {
 		r := newRig(t)

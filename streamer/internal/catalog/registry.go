@@ -55,14 +55,20 @@ func (r *registry) update(table *Table, edit func(*ledger.Table)) {
 
 // welcome makes the record of a name that has none.
 func (r *registry) welcome(table *Table, columns *gateway.Table, occasion Occasion) {
-	if r.retired.Has(table.record.Name) {
-		for _, sink := range r.config.Pipeline.Sinks {
-			table.record.Former = append(table.record.Former, sink.Name)
-		}
-	}
+	table.record.Former = append(table.record.Former, r.mayHold(table.record.Name)...)
 	table.record.Key, table.record.Late = machine.KeyShape(columns), occasion.Late
 	occasion.Keyless = len(columns.Key) == 0
 	r.settle(table, occasion)
+}
+
+// mayHold names the sinks that may hold rows of a name that has no record any more.
+func (r *registry) mayHold(name gateway.TableName) (sinks []string) {
+	if r.retired.Has(name) {
+		for _, sink := range r.config.Pipeline.Sinks {
+			sinks = append(sinks, sink.Name)
+		}
+	}
+	return sinks
 }
 
 // settle schedules what a table is owed.
@@ -164,7 +170,7 @@ func (r *registry) create(table *Table, ifNotExists bool) {
 		table.recreated = r.retired.Has(name) || table.recorded && !table.fresh
 		born := ledger.Table{Name: name, Born: r.at, Reused: table.recreated, Empty: true, Omits: omissions(r.config.Pipeline, name)}
 		born.Sinks, born.Listeners = audience(r.config.Pipeline, name)
-		born.Former = without(slices.Concat(table.record.Former, takers(&table.record)), takers(&born))
+		born.Former = without(slices.Concat(table.record.Former, takers(&table.record), r.mayHold(name)), takers(&born))
 		table.record, table.fresh, table.awaited, table.newborn, table.found = born, false, false, true, nil
 		r.config.Machine.Drop(r.config.Loop.Now(), name, "all of the table's rows are in the log")
 		r.store(table)
