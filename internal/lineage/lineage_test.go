@@ -476,7 +476,7 @@ func TestCheck(t *testing.T) {
 		{rule("*", nil, []string{"id", "name"}), gateway.OK, `"ssn" (excluded), "note" (excluded)`},
 		{rule("*", []string{"id"}, nil), gateway.Failure, "part of the key"},
 		{rule("users", []string{"SSN"}, nil), gateway.Failure, `"SSN", which the table does not have`},
-		{rule("users", nil, []string{"id", "nmae"}), gateway.Failure, `lists column "nmae"`},
+		{rule("users", nil, []string{"id", "nme"}), gateway.Failure, `lists column "nme"`},
 		{rule("usres", ssn, nil), gateway.Failure, "matches no captured table"},
 		{rule("*", []string{"snn"}, nil), gateway.Warning, "so that rule hides nothing"},
 	} {
