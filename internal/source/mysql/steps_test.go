@@ -82,7 +82,7 @@ func TestSteps(t *testing.T) {
 			r.expectSteps("dropped u", "created u n", "altered u n:m", "renamed v from u",
 				"exchanged p from w", "altered p drift()!", "altered w drift()", "exchanged p from w", "altered p drift()", "dropped w")
 			r.exec("rename table if exists u to v", "alter table v change if exists n m int", "alter table v drop m, rename column if exists n to m, add z int")
-			r.expectSteps("exchanged v from u", "altered v", "altered v m: n:m")
+			r.expectSteps("exchanged v from u", "altered v", "altered v z m: n:m")
 		}
 		r.exec("drop database "+r.db.Name, "create database "+r.db.Name)
 		r.expectSteps("dropped ")
@@ -143,8 +143,8 @@ func TestDrifts(t *testing.T) {
 			"alter table t add a timestamp", "set explicit_defaults_for_timestamp = off", "alter table t add b timestamp",
 			// The catalog, which describes what the parser cannot, already has the next statement's type.
 			"alter table u add g point", "alter table u modify d int")
-		r.expectSteps("altered t", "altered t", "altered t", "altered t", "altered t drift(v)", "altered t", "altered t drift(b)",
-			"altered u", "altered u drift(d)")
+		r.expectSteps("altered t", "altered t", "altered t", "altered t", "altered t drift(v)", "altered t a", "altered t b drift(b)",
+			"altered u g", "altered u drift(d)")
 
 		// A look that comes after a statement says nothing of the table before it.
 		r.stop()
