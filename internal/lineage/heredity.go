@@ -230,24 +230,24 @@ func (h *heredity) guess(heir, from *table) {
 			continue
 		}
 		for _, c := range heir.Columns {
-			if !c.Dropped && h.named(from, c.Name) == nil && h.suspect(heir, c, gone) {
-				c.Guessed = true
+			if !c.Dropped && h.named(from, c.Name) == nil {
+				h.suspect(heir, c, gone)
 			}
 		}
 	}
 }
 
-// suspect reports whether it has hidden a column that was not.
-func (h *heredity) suspect(tb *table, c, hidden *column) bool {
+// suspect hides a column in case it is a hidden one.
+func (h *heredity) suspect(tb *table, c, hidden *column) {
 	if h.treat(tb, c.Column) != shape.Sent {
-		return false
+		return
 	}
 	if h.recall(tb, c, *hidden); h.treat(tb, c.Column) == shape.Sent {
-		return false
+		return
 	}
+	c.Guessed = true
 	h.warn(guessFix,
 		"column %q of %s may be the hidden column %q under a new name, so it is hidden too, unless it is part of the key", c.Name, tb.Name, hidden.Name)
-	return true
 }
 
 func (h *heredity) addColumns(tb, from *table) {

@@ -344,6 +344,11 @@ func TestRulesFollowNumbers(t *testing.T) {
 			r.look(nil)
 			r.logged(1, before, "users id name x note", "id name note")
 		},
+		"the table is gone, and its key had another name": func(r *rig) {
+			r.look(byNumber{1: "users k name ssn note"})
+			r.look(nil)
+			r.logged(1, before, users, "id name note")
+		},
 		"a name that only the log shows": func(r *rig) {
 			r.look(byNumber{1: users + " x"})
 			r.pipeline.Tables[0].ExcludeColumns = []string{"ssn", "pin"}

@@ -90,7 +90,7 @@ func (t *Tracker) Resolve(step source.Step, r *source.Relation, partitions []uin
 	for i, name := range step.Columns {
 		candidates := t.candidates(tb, step, i, aligned)
 		joined := seen.Columns[i].Column
-		visible, sure := false, t.treat(tb, joined) != shape.Sent
+		visible, sure := false, t.treat(tb, joined) != shape.Sent && !joined.Guessed
 		for _, c := range candidates {
 			one := t.under(tb, name, c)
 			one.Guessed = one.Guessed || aligned == nil && !c.Dropped && c.Name != name
