@@ -382,7 +382,9 @@ func TestRulesFollowNumbers(t *testing.T) {
 			r.logged(2, after, "users id name tax note", "id name")
 		},
 		"a table with another name for it takes the name": func(r *rig) {
-			r.look(byNumber{1: "old id name ssn note", 2: "users id name tax note"})
+			r.found = listing(r.numbering, byNumber{1: "users_old id name ssn note", 2: "users id name tax note"})
+			slices.Reverse(r.found.Relations) // as they are listed by name
+			r.Look(r.found, func(_ gateway.TableName, id uint32) bool { return id == 2 })
 			r.read(2, "id name note")
 		},
 		"a copy that the log shows first": func(r *rig) { r.logged(2, after, "twin id name ssn note", "id name note") },

@@ -60,6 +60,11 @@ func (t *Tracker) Look(found source.Catalog, isNew IsNew) {
 	for _, r := range found.Relations {
 		if tb := tables[r.ID]; tb != nil {
 			t.merge(tb, r)
+		}
+	}
+	// Only now, or a table that has left a name would take this look's for a successor that has inherited already.
+	for _, r := range found.Relations {
+		if tb := tables[r.ID]; tb != nil {
 			t.keepIfRuled(tb)
 		}
 	}

@@ -116,7 +116,7 @@ func (t *Table) live() bool { return t.recorded && !t.record.Gone }
 
 // unfamiliar reports whether the name may have come to a table that no look has shown.
 func (t *Table) unfamiliar() bool {
-	return !t.recorded || t.record.Late || t.record.Gap != "" || t.shape.Table == nil
+	return !t.recorded || t.record.Late || t.record.Gap != "" && t.record.Gap != keyChanged || t.shape.Table == nil
 }
 
 // New returns a Catalog that knows no table yet.
