@@ -387,6 +387,14 @@ func TestRulesFollowNumbers(t *testing.T) {
 			r.Look(r.found, func(_ gateway.TableName, id uint32) bool { return id == 2 })
 			r.read(2, "id name note")
 		},
+		"a copy that takes the name while the log still has its first": func(r *rig) {
+			r.pipeline.Tables[0].ExcludeColumns = []string{"ssn", "note"}
+			r.start(byNumber{1: users}).look(byNumber{1: users, 2: "_new id name tax note"})
+			r.found = listing(r.numbering, byNumber{2: "users id name tax note"})
+			r.logged(2, after, "_new id name tax note", "id name")
+			r.look(byNumber{1: "old id name ssn note", 2: "users id name tax note"})
+			r.read(2, "id name")
+		},
 		"a copy that the log shows first": func(r *rig) { r.logged(2, after, "twin id name ssn note", "id name note") },
 		"a copy has a list of its own": func(r *rig) {
 			r.look(byNumber{1: users, 2: "twin id name ssn note"})

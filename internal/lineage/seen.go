@@ -67,7 +67,10 @@ func (t *Tracker) Resolve(step source.Step, r *source.Relation, partitions []uin
 				c.Lately = append(c.Lately, c.Name)
 			}
 		}
-		t.merge(tb, r)
+		renamed := tb.Name != r.Name
+		if t.merge(tb, r); renamed {
+			t.takeName(tb, r.Name)
+		}
 	}
 	if step.Table != tb.Name {
 		tb.Names = t.learn(tb.Names, step.Table)
