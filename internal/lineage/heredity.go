@@ -2,7 +2,6 @@ package lineage
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
@@ -32,9 +31,8 @@ func (h *heredity) treat(tb *table, c shape.Column) shape.Treatment {
 }
 
 func (h *heredity) warn(fix, format string, args ...any) {
-	finding := gateway.Finding{Level: gateway.Warning, Subject: "tables", Message: fmt.Sprintf(format, args...), Fix: fix}
-	if !slices.Contains(h.warnings, finding) {
-		h.warnings = append(h.warnings, finding)
+	if warning := finding(false, fix, format, args...); !slices.Contains(h.warnings, warning) {
+		h.warnings = append(h.warnings, warning)
 	}
 }
 

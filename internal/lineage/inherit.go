@@ -19,7 +19,7 @@ func (t *Tracker) copyFromLookalikes(heir *table) {
 func (t *Tracker) noteLookalikes(first source.Catalog, isNew IsNew) {
 	ruled := t.all()
 	for _, captured := range first.Tables {
-		name, id := captured.Table.TableName, idOf(captured)
+		name, id := captured.Table.TableName, captured.ID()
 		if len(ruled) == 0 || t.find(id, name) != nil || isNew(name, id) {
 			continue
 		}
@@ -35,13 +35,6 @@ func (t *Tracker) noteLookalikes(first source.Catalog, isNew IsNew) {
 			}
 		}
 	}
-}
-
-func idOf(captured source.Captured) uint32 {
-	if captured.Relation == nil {
-		return 0
-	}
-	return captured.Relation.ID
 }
 
 // succeed gives a table the rules of those whose name it has taken.

@@ -46,7 +46,7 @@ func mayKnow(book *ledger.Book, found source.Catalog) func(gateway.TableName) bo
 	}
 	for _, captured := range found.Tables {
 		listed[captured.Table.TableName] = true
-		if id := idOf(captured); id != 0 && ids[id] {
+		if id := captured.ID(); id != 0 && ids[id] {
 			known[captured.Table.TableName] = true
 		}
 	}
@@ -59,27 +59,21 @@ func mayKnow(book *ledger.Book, found source.Catalog) func(gateway.TableName) bo
 
 // Newness returns the test of whether a table of a first look may have been made since the state last listed the tables.
 func Newness(book *ledger.Book) IsNew {
-	ids := map[uint32]bool{}
+	ids, newest := map[uint32]bool{}, uint32(0)
 	for _, record := range book.Tables {
-		ids[record.ID()] = true
+		id := record.ID()
+		ids[id], newest = true, max(newest, id)
 	}
 	return func(name gateway.TableName, id uint32) bool {
 		switch selection := book.Head.Selection; {
 		case id == 0 && book.Shapes[name].Table != nil, id != 0 && ids[id]:
 			return false
 		case selection == nil:
-			return book.Head.Resnapshot && len(book.Lineages) > 0 || len(book.Tables) > 0 && id > newest(ids)
+			return book.Head.Resnapshot && len(book.Lineages) > 0 || len(book.Tables) > 0 && id > newest
 		default:
 			return selection.Had(name) || id > selection.Newest
 		}
 	}
-}
-
-func newest(ids map[uint32]bool) (newest uint32) {
-	for id := range ids {
-		newest = max(newest, id)
-	}
-	return newest
 }
 
 // Vet is the part of Check that can change while a pipeline runs. Known reports whether changes of a table may have been sent.

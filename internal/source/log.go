@@ -96,6 +96,9 @@ func (b *Batch) Reset() {
 	*b = Batch{Changes: b.Changes[:0], Steps: b.Steps[:0], data: b.data[:0], values: b.values[:0]}
 }
 
+// Empty reports whether it has neither a change nor a step.
+func (b *Batch) Empty() bool { return len(b.Changes) == 0 && len(b.Steps) == 0 }
+
 // Alloc returns n bytes, with any content, that last until Reset.
 func (b *Batch) Alloc(n int) []byte {
 	b.size += n

@@ -96,6 +96,14 @@ type Captured struct {
 	EstimatedRows int64
 }
 
+// ID is the Relation's, or 0 if there is none.
+func (c *Captured) ID() uint32 {
+	if c.Relation == nil {
+		return 0
+	}
+	return c.Relation.ID
+}
+
 // Backlog is how much log there is, in bytes.
 type Backlog struct {
 	// Behind is the log after the boundary.

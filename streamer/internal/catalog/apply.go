@@ -191,7 +191,7 @@ func (c *Catalog) follow(table *Table, captured *source.Captured) error {
 	if table.shape.Table == nil {
 		c.Reshape(table, ledger.Shape{Table: captured.Table, Past: past})
 	}
-	if table.seen.doubt && table.seen.id == idOf(captured) && slices.EqualFunc(table.seen.columns, captured.Table.Columns,
+	if table.seen.doubt && table.seen.id == captured.ID() && slices.EqualFunc(table.seen.columns, captured.Table.Columns,
 		func(name string, column gateway.Column) bool { return name == column.Name }) {
 		table.seen.past, table.seen.doubt = past, false
 		c.config.Changed(name)
@@ -216,7 +216,7 @@ func (c *Catalog) compare(table *Table, captured *source.Captured, key string) {
 	case gap != "":
 	case before.Gone:
 		gap = "it was gone for a time"
-	case before.ID() != 0 && before.ID() != idOf(captured):
+	case before.ID() != 0 && before.ID() != captured.ID():
 		gap = "it was replaced by another table"
 	case before.Identity != "" && !strings.HasSuffix(before.Identity, "/") && before.Identity != captured.Identity:
 		gap = "it was out of the log for a time"

@@ -167,7 +167,7 @@ func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
 		}
 	}
 	for _, captured := range first.Tables {
-		name, id := captured.Table.TableName, idOf(&captured)
+		name, id := captured.Table.TableName, captured.ID()
 		// One that came after the first start may be in the unread log, which then tells how.
 		late := !book.Head.Resnapshot && (book.Head.Selection.Had(name) || isNew(name, id) || id != 0 && known[id])
 		if c.tables[name] == nil && !late {
@@ -293,13 +293,6 @@ func (r *registry) sorted() []*Table {
 	return slices.SortedFunc(maps.Values(r.tables), func(a, b *Table) int {
 		return strings.Compare(a.record.Name.String(), b.record.Name.String())
 	})
-}
-
-func idOf(captured *source.Captured) uint32 {
-	if captured.Relation == nil {
-		return 0
-	}
-	return captured.Relation.ID
 }
 
 // takeNews acts on what the lineages have come to.

@@ -151,7 +151,7 @@ func (s *Stream) Next(ctx context.Context, batch *source.Batch) error {
 		if !s.hasBoundary {
 			return s.err
 		}
-	} else if isEmpty(batch) && !s.hasBoundary && ctx.Err() != nil {
+	} else if batch.Empty() && !s.hasBoundary && ctx.Err() != nil {
 		return ctx.Err()
 	}
 	if s.txn.shared == nil || s.err != nil {
@@ -165,8 +165,6 @@ func (s *Stream) Next(ctx context.Context, batch *source.Batch) error {
 	}
 	return nil
 }
-
-func isEmpty(batch *source.Batch) bool { return len(batch.Changes) == 0 && len(batch.Steps) == 0 }
 
 func (s *Stream) fill(ctx context.Context, batch *source.Batch) error {
 	for began := time.Now(); ; {
@@ -187,7 +185,7 @@ func (s *Stream) fill(ctx context.Context, batch *source.Batch) error {
 			if err := s.dump.await(); err != nil {
 				return err
 			}
-			paused, news := !s.dump.ready(), s.hasBoundary || !isEmpty(batch)
+			paused, news := !s.dump.ready(), s.hasBoundary || !batch.Empty()
 			// Inside a long transaction on other tables, the last boundary is reported again.
 			if paused && news || s.txn.shared == nil && (news || s.txn.active) && time.Since(began) > reportInterval {
 				return nil

@@ -70,13 +70,6 @@ func (t *Table) match(logged []LoggedColumn, xid uint32, settled func(xid uint32
 	return matched
 }
 
-func (t *Table) named(name string) *Column {
-	if i := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name }); i >= 0 {
-		return &t.Columns[i]
-	}
-	return nil
-}
-
 // matcher checks an alignment, which can misjudge whether a column was dropped before a change or after it.
 type matcher struct {
 	table      *Table

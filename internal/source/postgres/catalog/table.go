@@ -99,10 +99,17 @@ func (t *Table) TypeRefs() []TypeRef {
 
 // Column returns the column of that name, or the zero Column.
 func (t *Table) Column(name string) Column {
-	if i := slices.IndexFunc(t.Columns, func(a Column) bool { return a.Name == name }); i >= 0 {
-		return t.Columns[i]
+	if column := t.named(name); column != nil {
+		return *column
 	}
 	return Column{}
+}
+
+func (t *Table) named(name string) *Column {
+	if i := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name }); i >= 0 {
+		return &t.Columns[i]
+	}
+	return nil
 }
 
 // FromSQL names the table's own rows: those of its partitions, but not of its inheritance children.

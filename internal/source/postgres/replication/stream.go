@@ -93,7 +93,7 @@ func (s *stream) Next(ctx context.Context, batch *source.Batch) error {
 		err = s.fetchToast(ctx, batch)
 	}
 	if err != nil {
-		if !empty(batch) || ctx.Err() == nil {
+		if !batch.Empty() || ctx.Err() == nil {
 			s.err = err
 		}
 		batch.Reset()
@@ -106,8 +106,6 @@ func (s *stream) Next(ctx context.Context, batch *source.Batch) error {
 	}
 	return nil
 }
-
-func empty(batch *source.Batch) bool { return len(batch.Changes) == 0 && len(batch.Steps) == 0 }
 
 // read decodes messages until the batch should be handed out.
 func (s *stream) read(ctx context.Context, batch *source.Batch) error {
@@ -140,7 +138,7 @@ func (s *stream) waitDeadline(batch *source.Batch, now time.Time) (deadline time
 	d := s.decoder
 	switch {
 	case d.Open != nil:
-		if empty(batch) {
+		if batch.Empty() {
 			return now.Add(heartbeat), false
 		}
 		return now.Add(serverPause - s.silentFor), true
