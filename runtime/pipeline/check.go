@@ -46,7 +46,6 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 	}
 
 	var owner string
-	var at *source.Boundary
 	stored := &ledger.Book{}
 	check(func(ctx context.Context) []gateway.Finding {
 		findings := p.store.Check(ctx)
@@ -58,9 +57,7 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		book, _, err := ledger.Read(ctx, p.store)
 		if err == nil {
 			stored, err = book, book.Head.Admits(p.config)
-			if owner = book.Head.Owner; book.Head.Phase == ledger.Streaming {
-				at = &book.Head.Boundary
-			}
+			owner = book.Head.Owner
 		}
 		if err != nil {
 			findings = append(findings, gateway.Failed("state", err, "check that the state can be reached, and try again"))
@@ -68,7 +65,7 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		return findings
 	})
 	check(func(ctx context.Context) []gateway.Finding {
-		findings := p.source.Check(ctx, owner, at)
+		findings := p.source.Check(ctx, owner, p.storedBoundary(ctx, stored))
 		// If this fails, so did the check above, which says why.
 		if found, err := p.source.Describe(ctx); err == nil {
 			findings = append(findings, lineage.Check(p.config, stored, found)...)
@@ -81,6 +78,20 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		}
 	}
 	return findings
+}
+
+// storedBoundary returns a function that reads the state's boundary anew, or nil before a first start.
+func (p *Pipeline) storedBoundary(ctx context.Context, stored *ledger.Book) func() source.Boundary {
+	if stored.Head.Phase != ledger.Streaming {
+		return nil
+	}
+	at := stored.Head.Boundary
+	return func() source.Boundary {
+		if book, _, err := ledger.Read(ctx, p.store); err == nil && book.Head.Phase == ledger.Streaming {
+			at = book.Head.Boundary
+		}
+		return at
+	}
 }
 
 // functionReaches reports whether a function writes to the sink itself.

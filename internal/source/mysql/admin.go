@@ -16,8 +16,13 @@ import (
 )
 
 // Check tests every precondition, without opening a replication connection.
-func (s *Source) Check(ctx context.Context, _ string, at *source.Boundary) []gateway.Finding {
-	return check.All(ctx, s.pool, &s.config, at)
+func (s *Source) Check(ctx context.Context, _ string, at func() source.Boundary) []gateway.Finding {
+	var stored *source.Boundary
+	if at != nil {
+		now := at()
+		stored = &now
+	}
+	return check.All(ctx, s.pool, &s.config, stored)
 }
 
 // Vacant never fails: MySQL keeps nothing for a reader.

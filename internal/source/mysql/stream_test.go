@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/position"
 	"github.com/sluice/sluice/internal/source/mysql/replication"
+	"github.com/sluice/sluice/internal/source/sourcetest"
 	"github.com/sluice/sluice/test/testbed"
 )
 
@@ -345,7 +346,7 @@ func testPromotedReplica(t *testing.T, primary *testbed.Server) {
 
 	testbed.Eventually(t, "the binlog to be purged", func() bool {
 		r.exec("flush logs", "purge binary logs before now() + interval 1 day")
-		return slices.ContainsFunc(r.Check(r.ctx, db.Name, &start), func(f gateway.Finding) bool { return strings.Contains(f.Message, "purged") })
+		return slices.ContainsFunc(r.Check(r.ctx, db.Name, sourcetest.Stored(start)), func(f gateway.Finding) bool { return strings.Contains(f.Message, "purged") })
 	})
 	_, err = r.Stream(r.ctx, db.Name, start, nil)
 	wantLost(t, err, "purged")

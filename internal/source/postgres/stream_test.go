@@ -250,7 +250,7 @@ func TestOldRowsOfPartitionsHaveNoFalseNulls(t *testing.T) {
 	tail := f.Start()
 	f.Exec("delete from p where id = 1")
 	f.Equal([]string{sourcetest.Text(tail.Expect("d p 1|1")[0].Before)}, "1|1|ABSENT")
-	f.runFix(f.Finding(f.Source.Check(f.Ctx, f.Owner, &tail.At), gateway.Warning, "public.p1").Fix)
+	f.runFix(f.Finding(f.Source.Check(f.Ctx, f.Owner, sourcetest.Stored(tail.At)), gateway.Warning, "public.p1").Fix)
 	f.Exec("delete from p where id = 2")
 	f.Equal([]string{sourcetest.Text(tail.Expect("d p 2|1")[0].Before)}, "2|1|NULL")
 }
@@ -354,9 +354,26 @@ func TestLostPosition(t *testing.T) {
 			_, err := f.Source.Stream(f.Ctx, f.Owner, at, nil)
 			f.problem(err, cause)
 			f.WantError(err, source.ErrPositionLost)
-			f.Finding(f.Source.Check(f.Ctx, f.Owner, &at), gateway.Failure, cause)
+			f.Finding(f.Source.Check(f.Ctx, f.Owner, sourcetest.Stored(at)), gateway.Failure, cause)
 		})
 	}
+}
+
+func TestCheckBesideAStreamerThatMovesOn(t *testing.T) {
+	t.Parallel()
+	f := shared(t, createT)
+	stored := f.Begin()
+	// Right after each read of the state, the streamer stores a later position and confirms it.
+	f.Passes(f.Source.Check(f.Ctx, f.Owner, func() source.Boundary {
+		f.Exec("insert into t values ((select count(*) from t), 'a')")
+		read := stored
+		f.admin("select pg_replication_slot_advance('$slot', pg_current_wal_flush_lsn())")
+		at, err := slot.ParsePosition(stored)
+		f.Must(err)
+		at.LSN += 1 << 40 // far beyond the log's end as the check saw it
+		stored = *at.Boundary()
+		return read
+	}))
 }
 
 func TestPublicationDroppedWhileStreaming(t *testing.T) {

@@ -63,7 +63,7 @@ func lifecycle(f *Fixture) {
 	start := tail.At
 	f.Exec("insert into t values (2, 'b')")
 	tail.Expect("c t 2|b")
-	f.Passes(f.Source.Check(f.Ctx, f.Owner, &tail.At))
+	f.Passes(f.Source.Check(f.Ctx, f.Owner, Stored(tail.At)))
 	if backlog, err := f.Source.Backlog(f.Ctx, start); err != nil || backlog.Behind <= 0 {
 		f.T.Fatalf("after a write the backlog is %+v, %v", backlog, err)
 	}
@@ -192,3 +192,6 @@ func (f *Fixture) WantError(err, target error) {
 		f.T.Fatalf("%v is not a Problem", err)
 	}
 }
+
+// Stored is a state that stays at one boundary, for Check.
+func Stored(at source.Boundary) func() source.Boundary { return func() source.Boundary { return at } }

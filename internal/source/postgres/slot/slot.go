@@ -90,6 +90,12 @@ func (s *State) CheckOwner(owner string) error {
 	return problem.New(foreignFix, "%w: slot %s %s", source.ErrForeignSlot, s.Name, sign)
 }
 
+// Reached returns how far the slot had come between two positions that its streamer stored.
+func (s *State) Reached(before, after Position) Position {
+	before.LSN = max(before.LSN, min(s.confirmed, after.LSN))
+	return before
+}
+
 // CheckResumable returns ErrPositionLost unless the slot can deliver everything after the point.
 func (s *State) CheckResumable(owner string, from Position) error {
 	const rightServer = "check that the url names the server and database that this pipeline has been reading"
