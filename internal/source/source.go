@@ -34,12 +34,19 @@ var (
 	ErrColumnsChanged = errors.New("the table's columns have changed")
 )
 
+// Stored is a state's boundary as it was read, which a running streamer moves on.
+type Stored struct {
+	Boundary
+	// Reread returns the boundary that is stored now.
+	Reread func() Boundary
+}
+
 // Admin sets capture up and takes it down. An owner is a random id that a
 // pipeline's state keeps, by which a source knows its own slot and connection.
 type Admin interface {
 	// Check tests every precondition and changes nothing. Owner is "" and at is
-	// nil before a first start. At returns the boundary that is stored now, which a running streamer moves.
-	Check(ctx context.Context, owner string, at func() Boundary) []gateway.Finding
+	// nil before a first start.
+	Check(ctx context.Context, owner string, at *Stored) []gateway.Finding
 	// Discover lists the user's tables that could be captured as they are,
 	// whatever the patterns say, with a warning for each of the others. It changes nothing.
 	Discover(ctx context.Context) ([]gateway.TableName, []gateway.Finding, error)

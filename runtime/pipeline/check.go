@@ -80,18 +80,17 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 	return findings
 }
 
-// storedBoundary returns a function that reads the state's boundary anew, or nil before a first start.
-func (p *Pipeline) storedBoundary(ctx context.Context, stored *ledger.Book) func() source.Boundary {
+// storedBoundary returns nil before a first start.
+func (p *Pipeline) storedBoundary(ctx context.Context, stored *ledger.Book) *source.Stored {
 	if stored.Head.Phase != ledger.Streaming {
 		return nil
 	}
-	at := stored.Head.Boundary
-	return func() source.Boundary {
+	return &source.Stored{Boundary: stored.Head.Boundary, Reread: func() source.Boundary {
 		if book, _, err := ledger.Read(ctx, p.store); err == nil && book.Head.Phase == ledger.Streaming {
-			at = book.Head.Boundary
+			return book.Head.Boundary
 		}
-		return at
-	}
+		return stored.Head.Boundary
+	}}
 }
 
 // functionReaches reports whether a function writes to the sink itself.

@@ -16,13 +16,8 @@ import (
 )
 
 // Check tests every precondition, without opening a replication connection.
-func (s *Source) Check(ctx context.Context, _ string, at func() source.Boundary) []gateway.Finding {
-	var stored *source.Boundary
-	if at != nil {
-		now := at()
-		stored = &now
-	}
-	return check.All(ctx, s.pool, &s.config, stored)
+func (s *Source) Check(ctx context.Context, _ string, at *source.Stored) []gateway.Finding {
+	return check.All(ctx, s.pool, &s.config, at)
 }
 
 // Vacant never fails: MySQL keeps nothing for a reader.

@@ -14,7 +14,7 @@ import (
 )
 
 // Check tests every precondition. It opens no replication connection, so it is safe beside a running streamer.
-func (s *Source) Check(ctx context.Context, owner string, at func() source.Boundary) []gateway.Finding {
+func (s *Source) Check(ctx context.Context, owner string, at *source.Stored) []gateway.Finding {
 	return check.All(ctx, s.db, s.config, owner, at)
 }
 

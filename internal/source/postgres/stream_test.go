@@ -362,18 +362,14 @@ func TestLostPosition(t *testing.T) {
 func TestCheckBesideAStreamerThatMovesOn(t *testing.T) {
 	t.Parallel()
 	f := shared(t, createT)
-	stored := f.Begin()
-	// Right after each read of the state, the streamer stores a later position and confirms it.
-	f.Passes(f.Source.Check(f.Ctx, f.Owner, func() source.Boundary {
-		f.Exec("insert into t values ((select count(*) from t), 'a')")
-		read := stored
-		f.admin("select pg_replication_slot_advance('$slot', pg_current_wal_flush_lsn())")
-		at, err := slot.ParsePosition(stored)
-		f.Must(err)
-		at.LSN += 1 << 40 // far beyond the log's end as the check saw it
-		stored = *at.Boundary()
-		return read
-	}))
+	read := f.Begin()
+	// After the state was read, the streamer stores later positions and confirms one.
+	f.Exec("insert into t values (1, 'a')")
+	f.admin("select pg_replication_slot_advance('$slot', pg_current_wal_flush_lsn())")
+	latest, err := slot.ParsePosition(read)
+	f.Must(err)
+	latest.LSN += 1 << 40 // far beyond the log's end as the check sees it
+	f.Passes(f.Source.Check(f.Ctx, f.Owner, &source.Stored{Boundary: read, Reread: func() source.Boundary { return *latest.Boundary() }}))
 }
 
 func TestPublicationDroppedWhileStreaming(t *testing.T) {

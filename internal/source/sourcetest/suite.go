@@ -194,4 +194,6 @@ func (f *Fixture) WantError(err, target error) {
 }
 
 // Stored is a state that stays at one boundary, for Check.
-func Stored(at source.Boundary) func() source.Boundary { return func() source.Boundary { return at } }
+func Stored(at source.Boundary) *source.Stored {
+	return &source.Stored{Boundary: at, Reread: func() source.Boundary { return at }}
+}

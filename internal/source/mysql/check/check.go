@@ -26,13 +26,13 @@ import (
 const shortRetention = 24 * time.Hour
 
 // All tests every precondition. At is nil before a first start.
-func All(ctx context.Context, pool *connect.Pool, config *gateway.Source, at *source.Boundary) (findings []gateway.Finding) {
+func All(ctx context.Context, pool *connect.Pool, config *gateway.Source, at *source.Stored) (findings []gateway.Finding) {
 	err := pool.With(ctx, func(conn *connect.Conn) (err error) {
 		findings, err = FirstStart(ctx, conn, config)
 		if err != nil || at == nil || source.Refusal(findings) != nil {
 			return err
 		}
-		from, err := position.ParseResume(*at)
+		from, err := position.ParseResume(at.Boundary)
 		if err == nil {
 			err = position.Verify(ctx, conn, at.Server, from, from.RestartSet(selection.Fingerprint(config)))
 		}

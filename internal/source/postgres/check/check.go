@@ -19,17 +19,8 @@ import (
 )
 
 // All tests every precondition. Owner is "" and at is nil before a first start.
-func All(ctx context.Context, db *connect.DB, config gateway.Source, owner string, at func() source.Boundary) []gateway.Finding {
-	// A running streamer stores a position after the server has flushed it, and before the slot moves to it.
-	// So the log's end is held against what was stored before this look, and the slot against what is stored after.
-	var stored []source.Boundary
-	if at != nil {
-		stored = append(stored, at())
-	}
+func All(ctx context.Context, db *connect.DB, config gateway.Source, owner string, at *source.Stored) []gateway.Finding {
 	state, err := slot.Load(ctx, db, config)
-	if at != nil {
-		stored = append(stored, at())
-	}
 	var sel *selection.Selection
 	if err == nil {
 		sel, err = selection.Load(ctx, db, config)
@@ -42,7 +33,7 @@ func All(ctx context.Context, db *connect.DB, config gateway.Source, owner strin
 	connected := problem.Finding(gateway.OK, "", "connected to database %s as %s (Postgres %d.%d)",
 		server.DatabaseSQL, server.UserSQL, server.Major(), server.Minor())
 	findings := slices.Concat([]gateway.Finding{connected}, FirstStart(sel, state),
-		serverWarnings(server), slotFindings(state, owner, stored))
+		serverWarnings(server), slotFindings(state, owner, at))
 	capturable := 0
 	for _, r := range sel.Selected {
 		if r.Problem != nil {
@@ -141,13 +132,15 @@ func serverWarnings(s *catalog.Server) (findings []gateway.Finding) {
 	return findings
 }
 
-// slotFindings examines the slot for a state that has no boundary yet, or had these before and after the slot was read.
-func slotFindings(state *slot.State, owner string, stored []source.Boundary) []gateway.Finding {
+// slotFindings examines the slot for a state that has reached a boundary, or has none yet.
+func slotFindings(state *slot.State, owner string, at *source.Stored) []gateway.Finding {
 	var err error
-	if stored != nil {
+	if at != nil {
+		// A running streamer stores a position after the server has flushed it, and before the slot moves to it.
+		// So the log's end is held against what was stored before the slot was read, and the slot against what is stored after.
 		var before, after slot.Position
-		if before, err = slot.ParsePosition(stored[0]); err == nil {
-			after, err = slot.ParsePosition(stored[1])
+		if before, err = slot.ParsePosition(at.Boundary); err == nil {
+			after, err = slot.ParsePosition(at.Reread())
 		}
 		if err == nil {
 			err = state.CheckResumable(owner, state.Reached(before, after))
