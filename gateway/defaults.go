@@ -20,6 +20,7 @@ func (p *Pipeline) SetDefaults() {
 
 	orElse(&p.Snapshot.SplitRows, 50_000)
 	orElse(&p.Snapshot.Concurrency, 4)
+	orElse(&p.Snapshot.LoadLimit, 1)
 	orElse(&p.Snapshot.AttemptTimeout, 5*time.Minute)
 	orElse(&p.Snapshot.MaxAttempts, 8)
 	orElse(&p.Snapshot.OnStale, ReportWhenStale)

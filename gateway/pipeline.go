@@ -53,6 +53,8 @@ type Source struct {
 	// Type is "postgres" or "mysql".
 	Type string
 	URL  string
+	// SnapshotURL, if set, is a read replica on which splits are read, with the same User, Password and CA.
+	SnapshotURL string
 	// User and Password, if set, replace the URL's.
 	User, Password string
 	// CA is the PEM text of certificates to trust. Setting it turns verified TLS on.
@@ -102,6 +104,10 @@ type Snapshot struct {
 	Concurrency int
 	// RowsPerSecond limits all attempts together. Zero is no limit.
 	RowsPerSecond int
+	// LoadLimit is the share of its time that each of the Concurrency workers may spend reading, up to 1.
+	LoadLimit float64
+	// PauseWhen is an SQL query, or "". No split starts while its answer is true.
+	PauseWhen string
 	// Function is a Lambda name or ARN. If it is empty, splits run in-process.
 	Function string
 	// AttemptTimeout is the deadline of one attempt at one split.

@@ -65,7 +65,11 @@ type Sink struct {
 	Ops    []Op
 	// Overflow is an s3:// prefix that holds events too large for a message.
 	Overflow string
-	Registry *Registry
+	// Buffer, if set, is an s3:// prefix or a folder that holds the sink's messages while it is
+	// in trouble, so that nothing else waits for it. BufferLimit is the most bytes that it holds.
+	Buffer      string
+	BufferLimit int64
+	Registry    *Registry
 }
 
 // IsLocal reports whether only the streamer's own process can write to the sink.

@@ -11,7 +11,8 @@ type Range struct {
 type Split struct {
 	Table *Table `json:"table"`
 	// Index counts a snapshot's splits from 0, in key order. The parts of a
-	// split that proved too large share its index.
+	// split that proved too large share its index. It is negative for the keys
+	// above the greatest that the snapshot began with, for which no hook runs.
 	Index int   `json:"index"`
 	Range Range `json:"range"`
 	// Where is an SQL condition that rows must also meet, or "".

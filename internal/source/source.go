@@ -32,6 +32,10 @@ var (
 	ErrForeignSlot = errors.New("the replication slot was not created by this state")
 	// ErrColumnsChanged says that a table is gone, or no longer has the shape that was given.
 	ErrColumnsChanged = errors.New("the table's columns have changed")
+	// ErrGaveWay says that a read was cancelled, or never began, for the sake of another session's lock.
+	ErrGaveWay = errors.New("the read gave way to a session that needs the table")
+	// ErrRewritten says that a table without a key was stored anew, so that its bounds mean nothing any more.
+	ErrRewritten = errors.New("the table has no key, and was rewritten")
 )
 
 // Stored is a state's boundary as it was read, which a running streamer moves on.
@@ -124,16 +128,25 @@ type Reader interface {
 	// AwaitVisible returns once every transaction that a token from Log.Passed
 	// covers is visible to a new read. Unrelated transactions do not delay it.
 	AwaitVisible(ctx context.Context, passed []byte) error
+	// AwaitReadable is the low watermark: AwaitVisible, and then a wait until the server that splits
+	// are read on has all that the primary had by then.
+	AwaitReadable(ctx context.Context, passed []byte) error
 	// HighWatermark returns a token for a point in the log past everything that
 	// an earlier read could see. A Stream reaches it promptly, even if nothing else is written.
 	HighWatermark(ctx context.Context) ([]byte, error)
-	// Read passes a split's rows to emit, from one read-only statement, in
-	// memory that does not grow with the split. A row is valid until emit
-	// returns. It returns ErrColumnsChanged before any row.
+	// Read passes a split's rows to emit, from one read-only statement for each partition, in
+	// memory that does not grow with the split. A row is valid until emit returns, and emit must not
+	// wait. After an error the rows so far count for nothing. Like Bound and Last, it may return
+	// ErrColumnsChanged, ErrGaveWay or ErrRewritten.
 	Read(ctx context.Context, split gateway.Split, emit func(gateway.Row) error) error
 	// Bound returns the key of the split's nth row in key order, counting from
-	// 1, or nil if no row follows that one within the split. The table has a key.
+	// 1, or nil if no row follows that one within the split. For a table without a key it returns
+	// a bound of the source's own making, after about n rows, or nil if it cannot cut such a table.
 	Bound(ctx context.Context, split gateway.Split, n int) (gateway.Key, error)
+	// Last returns the least bound that no row of the split's range lies above, whatever its Where, or nil if it finds none.
+	Last(ctx context.Context, split gateway.Split) (gateway.Key, error)
+	// Ask runs a user's query, read-only and on the server that splits are read on, and returns its one boolean.
+	Ask(ctx context.Context, query string) (bool, error)
 	// HasRows reports whether a read of the split would find a row.
 	HasRows(ctx context.Context, split gateway.Split) (bool, error)
 	// Rank returns, for each key, how many of the ascending bounds are below it

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/state/attempt"
+	"github.com/sluice/sluice/internal/state/ledger"
 )
 
 // Streamer is what a streamer is made of. A reset or a teardown needs only Pipeline, Source, Store and Log.
@@ -52,11 +53,30 @@ type Sink interface {
 	InProcess() bool
 	// SettleTime is how long a request without an answer may still land. It is 0 where every write is answered.
 	SettleTime() time.Duration
+	// Ordered reports whether the order of one table's changes among the others' matters.
+	Ordered() bool
+	// Start is called once no earlier leader's request can still land, and before any Write.
+	Start()
+	// Backlog is cheap, and does no I/O.
+	Backlog() Backlog
+	// Delivery returns what the state must hold of the sink with any checkpoint that Seal has allowed so far,
+	// or nil. Durable, if not nil, is called beside the loop once the state does, and does not block.
+	Delivery() (record *ledger.Delivery, durable func())
 	// Failed is closed when the sink has stopped for good, and Err then says why.
 	Failed() <-chan struct{}
 	Err() error
 	// Close starts no further request.
 	Close()
+}
+
+// Backlog is what a sink's buffer has taken and not delivered. It is zero for a sink without one.
+type Backlog struct {
+	// Behind is set before a buffer counts anything as stored, and until all of that is delivered and settled.
+	Behind bool
+	// Failing says that it delivers nothing now, and Stopped why it will not until a person acts.
+	Failing bool
+	Stopped error
+	Bytes   int64
 }
 
 // LiveSinks opens the sinks of a leader's term.

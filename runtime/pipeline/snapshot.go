@@ -31,6 +31,8 @@ type SnapshotRequest struct {
 	Cancel bool
 	// Dismiss ends the staleness of Tables for Sink instead, and sends nothing. Tables must not be empty.
 	Dismiss bool
+	// Pause stops the unfinished snapshots of Tables for Sink instead, until a request with Resume.
+	Pause, Resume bool
 }
 
 // Snapshot leaves a request in the state and returns its id. The leader takes

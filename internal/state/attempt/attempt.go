@@ -46,7 +46,7 @@ type Order struct {
 	// Sinks get the rows straight away, at Position. If there are none, the rows are staged.
 	Sinks    []string         `json:"sinks,omitempty"`
 	Position gateway.Position `json:"position"`
-	// StageLimit is the most bytes that may be staged, or 0 for a split that cannot be cut smaller.
+	// StageLimit is the most bytes that may be staged, or 0 for no limit.
 	StageLimit    int64         `json:"stage_limit,omitempty"`
 	RowsPerSecond float64       `json:"rows_per_second,omitempty"`
 	Timeout       time.Duration `json:"timeout"`
@@ -91,7 +91,10 @@ const (
 	TooLarge Result = "too_large"
 	// ColumnsChanged says that the table is no longer as the order describes it.
 	ColumnsChanged Result = "columns_changed"
-	// Postponed says that the attempt did not run, through no fault of the split's.
+	// GaveWay and Rewritten stand for the source's errors of those names.
+	GaveWay   Result = "gave_way"
+	Rewritten Result = "rewritten"
+	// Postponed says that the attempt did not run, or waited for a sink in vain, through no fault of the split's.
 	Postponed Result = "postponed"
 )
 
@@ -105,8 +108,13 @@ type Outcome struct {
 	// StateFull says that it failed only for want of room in the state.
 	StateFull bool `json:"state_full,omitempty"`
 	// Settled says that no request of the attempt can still land in a sink.
-	Settled bool  `json:"settled"`
-	Rows    int64 `json:"rows"`
+	Settled bool `json:"settled"`
+	// Divert says that a sink that has a buffer did not take the rows, so that they should be staged for a time.
+	Divert bool `json:"divert,omitempty"`
+	// Rows counts those that were read or, if it is TooLarge, those that fitted.
+	Rows int64 `json:"rows"`
+	// Reading is how long the database worked for it.
+	Reading time.Duration `json:"reading,omitempty"`
 	// Staged and Watermark, the high one, are set when rows were staged.
 	Staged    rowcodec.Chunks `json:"staged,omitzero"`
 	Watermark []byte          `json:"watermark,omitempty"`
@@ -119,6 +127,10 @@ func OutcomeOf(err error) Outcome {
 		return Outcome{Result: Succeeded}
 	case errors.Is(err, source.ErrColumnsChanged):
 		return Outcome{Result: ColumnsChanged, Error: err.Error()}
+	case errors.Is(err, source.ErrGaveWay):
+		return Outcome{Result: GaveWay, Error: err.Error()}
+	case errors.Is(err, source.ErrRewritten):
+		return Outcome{Result: Rewritten, Error: err.Error()}
 	case errors.Is(err, ErrMismatch), errors.Is(err, ErrThrottled):
 		return Outcome{Result: Postponed, Error: err.Error()}
 	}

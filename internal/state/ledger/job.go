@@ -24,7 +24,7 @@ const (
 
 // Job is one snapshot of one table.
 //
-// Keys up to Planned that lie in no Piece have been delivered.
+// Keys up to Planned, or above End, that lie in no Piece have been delivered.
 type Job struct {
 	ID    string            `json:"id"`
 	Table gateway.TableName `json:"table"`
@@ -45,6 +45,9 @@ type Job struct {
 
 	State JobState `json:"state"`
 	Error string   `json:"error,omitempty"`
+	// Held says that it was paused on request. Paused is why no split starts, for that reason or another.
+	Held   bool   `json:"held,omitempty"`
+	Paused string `json:"paused,omitempty"`
 
 	// KeyOrder describes the key that the ranges are ranges of.
 	KeyOrder string `json:"key_order,omitempty"`
@@ -53,6 +56,8 @@ type Job struct {
 	Planned    gateway.Key `json:"planned,omitempty"`
 	PlannedAll bool        `json:"planned_all,omitempty"`
 	NextIndex  int         `json:"next_index"`
+	// End, if not nil, is where planning ends. Only pieces with a negative index lie above it.
+	End gateway.Key `json:"end,omitempty"`
 
 	Rows          int64     `json:"rows"`
 	Splits        int       `json:"splits"`

@@ -26,6 +26,7 @@ const (
 	tablePrefix   = "table/"
 	shapePrefix   = "shape/"
 	jobPrefix     = "job/"
+	sinkPrefix    = "sink/"
 )
 
 // TableRecord names a Table's record.
@@ -40,6 +41,9 @@ func OutlastsReset(record string) bool { return strings.HasPrefix(record, lineag
 // JobRecord names a Job's record.
 func JobRecord(id string) string { return jobPrefix + id }
 
+// DeliveryRecord names a Delivery's record.
+func DeliveryRecord(sink string) string { return sinkPrefix + sink }
+
 // Request is the body of a request for the leader.
 type Request struct {
 	Tables []string `json:"tables,omitempty"`
@@ -48,6 +52,9 @@ type Request struct {
 	Cancel bool     `json:"cancel,omitempty"`
 	// Dismiss ends the tables' staleness instead.
 	Dismiss bool `json:"dismiss,omitempty"`
+	// Pause and Resume apply to the tables' unfinished snapshots instead.
+	Pause  bool `json:"pause,omitempty"`
+	Resume bool `json:"resume,omitempty"`
 }
 
 // Patterns returns what the request's tables match: everything, if it names none.
@@ -73,6 +80,8 @@ type Book struct {
 	Shapes   map[gateway.TableName]Shape
 	Retired  Retired
 	Lineages []*Lineage
+	// Deliveries has, by name, the sinks that are in trouble or have a buffer to drain.
+	Deliveries map[string]*Delivery
 	// Jobs is in the order in which they were added.
 	Jobs []*Job
 }
@@ -96,6 +105,8 @@ func Decode(records map[string][]byte) (*Book, error) {
 		Head:   Head{Phase: NotStarted},
 		Tables: map[gateway.TableName]*Table{},
 		Shapes: map[gateway.TableName]Shape{},
+
+		Deliveries: map[string]*Delivery{},
 	}
 	for name, data := range records {
 		if err := book.decode(name, data); err != nil {
@@ -132,6 +143,10 @@ func (b *Book) decode(name string, data []byte) error {
 		lineage := &Lineage{}
 		b.Lineages = append(b.Lineages, lineage)
 		return decode(data, lineage, lineage.validate)
+	case strings.HasPrefix(name, sinkPrefix):
+		delivery := &Delivery{}
+		b.Deliveries[strings.TrimPrefix(name, sinkPrefix)] = delivery
+		return json.Unmarshal(data, delivery)
 	case strings.HasPrefix(name, jobPrefix):
 		job := &Job{}
 		b.Jobs = append(b.Jobs, job)
@@ -148,7 +163,7 @@ func decode(data []byte, record any, validate func() error) error {
 }
 
 // Encode returns a record's bytes.
-func Encode[T Head | Table | Shape | Retired | Lineage | Job](record *T) []byte {
+func Encode[T Head | Table | Shape | Retired | Lineage | Job | Delivery](record *T) []byte {
 	data, err := json.Marshal(record)
 	if err != nil {
 		panic(err) // the records hold nothing that JSON cannot

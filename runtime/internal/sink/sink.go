@@ -8,6 +8,8 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
+	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/producers"
 )
 
@@ -143,6 +145,22 @@ func (s *Sink) Seal(ctx context.Context) (stored func(context.Context) error, st
 
 // InProcess reports whether only this process can write to the destination.
 func (s *Sink) InProcess() bool { return s.target.kind.InProcess }
+
+// Ordered reports whether the order of one table's changes among the others' matters: to the
+// mode, to a sink that asked for one order, or to a codec whose state must be the same in a resend.
+func (s *Sink) Ordered() bool {
+	config := &s.target.config
+	return config.Mode != gateway.LowLatency || config.PartitionBy == gateway.ByPipeline || s.codec.State() != nil
+}
+
+// Start implements wiring.Sink.
+func (s *Sink) Start() {}
+
+// Backlog implements wiring.Sink.
+func (s *Sink) Backlog() wiring.Backlog { return wiring.Backlog{} }
+
+// Delivery implements wiring.Sink.
+func (s *Sink) Delivery() (*ledger.Delivery, func()) { return nil, nil }
 
 // SettleTime is how long a request without an answer may still land.
 func (s *Sink) SettleTime() time.Duration {

@@ -7,6 +7,7 @@
 package checkpoint
 
 import (
+	"bytes"
 	"context"
 	"log/slog"
 	"maps"
@@ -21,6 +22,8 @@ import (
 	"github.com/sluice/sluice/streamer/internal/machine"
 )
 
+const deliveryInterval = time.Second
+
 // Source is what a Keeper asks of the database.
 type Source interface {
 	Passed(ctx context.Context) ([]byte, error)
@@ -31,8 +34,11 @@ type Source interface {
 type Config struct {
 	Pipeline *gateway.Pipeline
 	// Sinks is in the order of the pipeline's.
-	Sinks   []wiring.Sink
-	Head    *ledger.Head
+	Sinks []wiring.Sink
+	// Seal is the router's.
+	Seal func(ctx context.Context, sealed func(sink int, stored func(context.Context) error, state []byte)) error
+	// Book is the state as the term found it. Its head is kept up to date.
+	Book    *ledger.Book
 	Machine *machine.Machine
 	Source  Source
 	Store   Store
@@ -51,6 +57,10 @@ type Keeper struct {
 	// draft is the next write, and sinceMark holds the records that wait for the next mark.
 	draft     write
 	sinceMark map[string][]byte
+
+	// deliveries has each sink's record as it was last written, and askedAt is when the sinks were last asked for it.
+	deliveries [][]byte
+	askedAt    time.Time
 
 	// marks are those after the checkpoint, oldest first.
 	marks []mark
@@ -76,8 +86,13 @@ func Start(ctx context.Context, config Config) *Keeper {
 	k := &Keeper{
 		config:   config,
 		saver:    &saver{loop: config.Loop, store: config.Store, durable: config.Durable, wake: loop.NewSignal()},
-		draft:    write{records: map[string][]byte{}},
 		markedAt: config.Loop.Now(),
+	}
+	k.draft, k.deliveries = k.newDraft(), make([][]byte, len(config.Sinks))
+	for i, sink := range config.Pipeline.Sinks {
+		if stored := config.Book.Deliveries[sink.Name]; stored != nil {
+			k.deliveries[i] = ledger.Encode(stored)
+		}
 	}
 	config.Loop.Go(func() error { return k.saver.run(ctx) })
 	return k
@@ -120,19 +135,21 @@ func (k *Keeper) MarkIfDue(ctx context.Context, at source.Boundary, atTime time.
 	if k.waiting || !due {
 		return nil
 	}
-	next := mark{number: marks.Add(), boundary: at, time: atTime, records: k.sinceMark}
-	var waits []func(context.Context) error
-	for _, sink := range k.config.Sinks {
-		stored, state, err := sink.Seal(ctx)
-		if err != nil {
-			return err
-		}
-		waits = append(waits, stored)
-		next.states = append(next.states, state)
-	}
+	left := len(k.config.Sinks)
+	next := mark{number: marks.Add(), boundary: at, time: atTime, records: k.sinceMark, states: make([][]byte, left)}
 	k.marks, k.sinceMark = append(k.marks, next), nil
 	k.unmarked, k.waiting, k.markedAt = false, true, now
 
+	var waits []func(context.Context) error
+	return k.config.Seal(ctx, func(sink int, stored func(context.Context) error, state []byte) {
+		next.states[sink], waits = state, append(waits, stored)
+		if left--; left == 0 {
+			k.await(ctx, next.number, waits)
+		}
+	})
+}
+
+func (k *Keeper) await(ctx context.Context, number int, waits []func(context.Context) error) {
 	loop.Background(k.config.Loop, func() func() error {
 		err := k.awaitVisible(ctx)
 		for _, stored := range waits {
@@ -143,12 +160,11 @@ func (k *Keeper) MarkIfDue(ctx context.Context, at source.Boundary, atTime time.
 		return func() error {
 			k.waiting = false
 			if err == nil {
-				k.advance(next.number)
+				k.advance(number)
 			}
 			return err
 		}
 	})
-	return nil
 }
 
 // awaitVisible is needed because the next leader will not know the transactions
@@ -174,7 +190,7 @@ func (k *Keeper) advance(stored int) {
 		last, k.marks = k.marks[0], k.marks[1:]
 		maps.Copy(k.draft.records, last.records)
 	}
-	head := k.config.Head
+	head := &k.config.Book.Head
 	head.Boundary, head.Time = last.boundary, last.time
 	for i, state := range last.states {
 		name := k.config.Pipeline.Sinks[i].Name
@@ -187,6 +203,9 @@ func (k *Keeper) advance(stored int) {
 
 // SaveChanges starts a write, if anything but the head has changed.
 func (k *Keeper) SaveChanges() {
+	if k.config.Loop.Now().Sub(k.askedAt) >= deliveryInterval {
+		k.noteDeliveries()
+	}
 	if k.config.Machine.Jobs.Changed() || len(k.draft.records)+len(k.draft.handled) > 0 {
 		k.save()
 	}
@@ -195,8 +214,42 @@ func (k *Keeper) SaveChanges() {
 // SaveAndWait writes, and holds the loop until that is durable.
 func (k *Keeper) SaveAndWait() error { return k.config.Loop.Wait(k.save(), loop.Forever) }
 
+// Save writes, and runs an event once that is durable.
+func (k *Keeper) Save(then func() error) {
+	durable := k.save()
+	k.config.Loop.Go(func() error {
+		err := k.config.Loop.Wait(durable, loop.Forever)
+		if err == nil {
+			k.config.Loop.Post(then)
+		}
+		return err
+	})
+}
+
+// noteDeliveries has the next write list what the buffers hold, which the checkpoint may count on.
+func (k *Keeper) noteDeliveries() {
+	k.askedAt = k.config.Loop.Now()
+	for i, sink := range k.config.Sinks {
+		var data []byte
+		record, durable := sink.Delivery()
+		if record != nil {
+			data = ledger.Encode(record)
+		}
+		if !bytes.Equal(data, k.deliveries[i]) {
+			k.deliveries[i] = data
+			k.Put(ledger.DeliveryRecord(k.config.Pipeline.Sinks[i].Name), data)
+		}
+		k.draft.then[i] = durable
+	}
+}
+
+func (k *Keeper) newDraft() write {
+	return write{records: map[string][]byte{}, then: make([]func(), len(k.config.Sinks))}
+}
+
 func (k *Keeper) save() (durable <-chan struct{}) {
-	changes, head := k.config.Machine.Jobs.TakeChanges(), k.config.Head
+	k.noteDeliveries()
+	changes, head := k.config.Machine.Jobs.TakeChanges(), &k.config.Book.Head
 	for _, job := range changes.Jobs {
 		k.Put(ledger.JobRecord(job.ID), ledger.Encode(job))
 	}
@@ -208,6 +261,6 @@ func (k *Keeper) save() (durable <-chan struct{}) {
 
 	next := k.draft
 	next.blobs, next.boundary, next.time = changes.Blobs, head.Boundary, head.Time
-	k.draft = write{records: map[string][]byte{}}
+	k.draft = k.newDraft()
 	return k.saver.queue(next)
 }

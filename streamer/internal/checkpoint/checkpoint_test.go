@@ -32,15 +32,18 @@ type rig struct {
 	updates   []state.Update
 	records   map[string][]byte
 	confirmed uint64
+	// delivery is what the sink reports, and durableDelivery what it was last told is stored.
+	delivery, durableDelivery *ledger.Delivery
 }
 
 func newRig(t *testing.T) *rig {
 	r := &rig{t: t, loop: parttest.Loop(t), records: map[string][]byte{}}
 	pipeline := &gateway.Pipeline{Sinks: []gateway.Sink{{Name: "out"}}}
-	head := &ledger.Head{Phase: ledger.Streaming}
+	book := &ledger.Book{Head: ledger.Head{Phase: ledger.Streaming}}
+	head := &book.Head
 	head.SetSinks(pipeline)
 	r.keeper = Start(r.loop.Context, Config{
-		Pipeline: pipeline, Sinks: []wiring.Sink{r}, Head: head, Machine: parttest.Machine(head, true, nil),
+		Pipeline: pipeline, Sinks: []wiring.Sink{r}, Book: book, Seal: r.seal, Machine: parttest.Machine(head, true, nil),
 		Source: r, Store: r, Loop: r.loop, Log: slog.New(slog.DiscardHandler),
 		Saving:  func(machine.Changes) {},
 		Durable: func(at source.Boundary, _ time.Time) { r.confirmed = at.Place },
@@ -50,9 +53,15 @@ func newRig(t *testing.T) *rig {
 
 func (r *rig) while(flag *bool) error { return r.loop.Until(func() bool { return !*flag }) }
 
-func (r *rig) Seal(context.Context) (func(context.Context) error, []byte, error) {
+func (r *rig) seal(_ context.Context, sealed func(int, func(context.Context) error, []byte)) error {
 	r.seals++
-	return func(context.Context) error { return r.while(&r.unstored) }, []byte{byte(r.seals)}, nil
+	sealed(0, func(context.Context) error { return r.while(&r.unstored) }, []byte{byte(r.seals)})
+	return nil
+}
+
+func (r *rig) Delivery() (*ledger.Delivery, func()) {
+	record := r.delivery
+	return record, func() { r.durableDelivery = record }
 }
 
 func (r *rig) Passed(context.Context) ([]byte, error)     { return nil, nil }
@@ -167,4 +176,25 @@ func TestAFailedWriteEndsTheTerm(t *testing.T) {
 	if err := r.keeper.SaveAndWait(); !errors.Is(err, state.ErrLeaseLost) {
 		t.Fatalf("got %v", err)
 	}
+}
+
+func TestABufferIsListedInTheWriteOfTheCheckpointThatCountsOnIt(t *testing.T) {
+	r := newRig(t)
+	r.storeSlow = true
+	r.reach(1, 0)
+	r.delivery = &ledger.Delivery{Bytes: 5}
+	r.pass()
+	parttest.Equal(t, "what the sink takes for stored", r.durableDelivery, nil)
+	r.storeSlow = false
+	r.pass()
+	book, err := ledger.Decode(r.updates[0].Put)
+	parttest.Must(t, err)
+	parttest.Equal(t, "the checkpoint", book.Head.Boundary.Place, 1)
+	parttest.Equal(t, "the record", book.Deliveries["out"], r.delivery)
+	parttest.Equal(t, "what the sink takes for stored", r.durableDelivery, r.delivery)
+
+	r.delivery = nil
+	r.keeper.SaveChanges()
+	r.pass()
+	parttest.Equal(t, "removed without a checkpoint", r.updates[1].Delete, []string{ledger.DeliveryRecord("out")})
 }

@@ -24,7 +24,9 @@ type write struct {
 	records map[string][]byte
 	handled []string
 	// The rest is acted on once the write is durable.
-	blobs    []string
+	blobs []string
+	// then has a function, or nil, for each sink.
+	then     []func()
 	boundary source.Boundary
 	time     time.Time
 	durable  chan struct{}
@@ -53,7 +55,7 @@ func (s *saver) queue(next write) <-chan struct{} {
 	maps.Copy(w.records, next.records)
 	w.handled = append(w.handled, next.handled...)
 	w.blobs = append(w.blobs, next.blobs...)
-	w.boundary, w.time = next.boundary, next.time
+	w.boundary, w.time, w.then = next.boundary, next.time, next.then
 	s.wake.Send()
 	return w.durable
 }
@@ -88,6 +90,11 @@ func (s *saver) save(ctx context.Context, w *write) error {
 		return err
 	}
 	s.durable(w.boundary, w.time)
+	for _, then := range w.then {
+		if then != nil {
+			then()
+		}
+	}
 	for _, blob := range w.blobs {
 		if err := s.store.DropBlob(ctx, blob); err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 	"github.com/sluice/sluice/internal/source"
 )
 
-// rankTries is how often the stream waits for the database to order keys, before the term ends.
+// rankTries is how often the database is asked to order keys, before the term ends.
 const rankTries = 8
 
 // ErrKeyChanged says that keys can no longer be compared with a snapshot's bounds.
@@ -42,7 +42,7 @@ func Rank(ctx context.Context, ranker Ranker, table *gateway.Table, bounds, keys
 }
 
 // Within keeps, in place, the changes whose keys lie in a split's range. It
-// returns ErrKeyChanged if one has another shape than visible, the split's own.
+// returns ErrKeyChanged if one has another shape than visible, the split's own. Without a key it keeps all.
 func Within(ctx context.Context, ranker Ranker, split gateway.Split, visible *gateway.Table, changes []gateway.Change) ([]gateway.Change, error) {
 	var checked *gateway.Table
 	keys := make([]gateway.Key, len(changes))
@@ -61,7 +61,7 @@ func Within(ctx context.Context, ranker Ranker, split gateway.Split, visible *ga
 	if split.Range.Through != nil {
 		bounds = append(bounds, split.Range.Through)
 	}
-	if len(bounds) == 0 {
+	if len(bounds) == 0 || len(visible.Key) == 0 {
 		return changes, nil
 	}
 	ranks, err := Rank(ctx, ranker, split.Table, bounds, keys)

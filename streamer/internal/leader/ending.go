@@ -3,6 +3,7 @@ package leader
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
@@ -17,6 +18,8 @@ type ending struct {
 	watermark []byte
 	asking    bool
 	caughtUp  bool
+	// delivers says that the stop waits for the buffers too.
+	delivers bool
 	// again says that nobody asked for the stop.
 	again bool
 }
@@ -26,7 +29,7 @@ var ErrAgain = errors.New("the stream must be opened again")
 
 // Drain asks Run to stop at the next boundary, once the checkpoint has passed all that was sent.
 func (l *Leader) Drain() {
-	l.ending.draining, l.ending.again = true, false
+	l.ending.draining, l.ending.again, l.ending.delivers = true, false, false
 	l.machine.Stop()
 }
 
@@ -51,20 +54,25 @@ func (l *Leader) watchForEnd(ctx context.Context) {
 			}
 		})
 	case l.at != nil && l.reached(e.watermark):
-		e.caughtUp = true
 		l.Drain()
+		e.caughtUp, e.delivers = true, true
 	}
 }
 
 // drained reports whether the checkpoint has passed all that was sent.
 func (l *Leader) drained() bool {
-	return l.ending.draining && l.at != nil && l.machine.Quiet() && l.checkpoints.CaughtUp()
+	if !l.ending.draining || l.at == nil || !l.machine.Quiet() || !l.checkpoints.CaughtUp() {
+		return false
+	}
+	delivering, _ := l.backlog()
+	return !l.ending.delivers || !delivering
 }
 
 // finish records that nothing is in flight, so that the next leader need not wait.
 func (l *Leader) finish() error {
 	head := &l.book.Head
-	head.Unsettled = false
+	delivering, stopped := l.backlog()
+	head.Unsettled = delivering || len(stopped) > 0
 	if err := l.checkpoints.SaveAndWait(); err != nil {
 		return err
 	}
@@ -72,11 +80,20 @@ func (l *Leader) finish() error {
 		return ErrAgain
 	}
 	l.config.Log.Info("stopped cleanly", "position", head.Position())
+	if !l.ending.caughtUp {
+		return nil
+	}
+	if len(stopped) > 0 {
+		return &gateway.Problem{Err: errors.New(gateway.Failed("", stopped[0], "").Message), Fix: gateway.Failed("", stopped[0], "run again once that is mended").Fix}
+	}
+	if held := l.machine.Jobs.Held(); len(held) > 0 {
+		return &gateway.Problem{Err: fmt.Errorf("the snapshot of %s is paused", held[0].Table), Fix: "run `sluice snapshot` with --resume, and then run again"}
+	}
 	var failures []error
 	for _, job := range l.machine.Jobs.FailedSince(l.config.Began) {
 		failures = append(failures, job.Failure())
 	}
-	if !l.ending.caughtUp || len(failures) == 0 {
+	if len(failures) == 0 {
 		return nil
 	}
 	return &gateway.Problem{

@@ -86,7 +86,7 @@ func (l *Leader) Run(ctx context.Context) error {
 			return l.finish()
 		}
 		next := consume
-		if l.ending.draining && l.at != nil {
+		if l.ending.draining && l.at != nil || l.router.Full() {
 			next = nil
 		}
 		if err := l.config.Feed.Next(next); err != nil {
@@ -113,6 +113,9 @@ func (l *Leader) step(ctx context.Context) error {
 		}
 	}
 	l.watchForEnd(ctx)
+	if !l.machine.Quiet() {
+		l.divert()
+	}
 	var point *machine.Point
 	if l.at != nil && l.machine.Busy() && l.config.Feed.Connected() {
 		point = &machine.Point{Place: l.at.Place, Reached: l.reached}
@@ -161,7 +164,7 @@ func (l *Leader) consume(ctx context.Context, batch *source.Batch) error {
 		if err := l.enter(ctx, position.Place); err != nil {
 			return err
 		}
-		if err := l.router.Route(ctx, batch.Changes, i); err != nil {
+		if err := l.router.Route(ctx, &batch.Changes[i]); err != nil {
 			return err
 		}
 	}

@@ -2,7 +2,6 @@ package leader
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/sluice/sluice/gateway"
@@ -27,7 +26,7 @@ func New(ctx context.Context, config Config, book *ledger.Book) *Leader {
 	await := func(done func() bool) error { return l.await(ctx, done) }
 
 	l.machine = machine.New(machine.Config{
-		Snapshot: config.Pipeline.Snapshot, Direct: l.direct, Settle: l.settleTime, NewID: risingIDs(),
+		Snapshot: config.Pipeline.Snapshot, Direct: l.direct, Waits: l.waits, Settle: l.settleTime, NewID: risingIDs(),
 		Describe:  func(name gateway.TableName) *gateway.Table { return l.catalog.Describe(name) },
 		Delivered: func(job *ledger.Job) { l.catalog.Delivered(job) },
 	}, head, book.Jobs)
@@ -35,7 +34,10 @@ func New(ctx context.Context, config Config, book *ledger.Book) *Leader {
 
 	progress := &snapshots.Progress{Jobs: &l.machine.Jobs, Log: config.Log, Monitor: config.Monitor}
 	l.checkpoints = checkpoint.Start(ctx, checkpoint.Config{
-		Pipeline: config.Pipeline, Sinks: config.Sinks, Head: head, Machine: l.machine,
+		Pipeline: config.Pipeline, Sinks: config.Sinks, Book: book, Machine: l.machine,
+		Seal: func(ctx context.Context, sealed func(int, func(context.Context) error, []byte)) error {
+			return l.router.Seal(ctx, sealed)
+		},
 		Source: config.Source, Store: config.Lease, Loop: config.Loop, Log: config.Log,
 		Saving: progress.Report, Durable: l.durable,
 	})
@@ -46,14 +48,14 @@ func New(ctx context.Context, config Config, book *ledger.Book) *Leader {
 	})
 	l.router = router.New(router.Config{
 		Pipeline: config.Pipeline, Sinks: config.Sinks, Generation: head.Generation,
-		Catalog: l.catalog, Machine: l.machine, Windows: windows, Ranker: config.Source,
+		Catalog: l.catalog, Machine: l.machine, Windows: windows, Ranker: config.Source, Loop: config.Loop,
 		Await: await, Save: l.checkpoints.SaveAndWait,
 	})
 	l.snapshots = snapshots.New(snapshots.Config{
 		Pipeline: config.Pipeline, UntilCaughtUp: config.UntilCaughtUp,
 		Machine: l.machine, Router: l.router, Windows: windows,
 		Source: config.Source, Blobs: config.Lease, Attempter: config.Attempter,
-		Catalog: l.catalog, Save: l.checkpoints.SaveAndWait,
+		Catalog: l.catalog, Save: l.checkpoints.Save,
 		Loop: config.Loop, Log: config.Log, Monitor: config.Monitor,
 	})
 	l.requests = &snapshots.Requests{
@@ -89,6 +91,9 @@ func (l *Leader) Start(ctx context.Context, requests []state.Request) error {
 	head.Unsettled, head.Resnapshot = true, false
 	if err := l.checkpoints.SaveAndWait(); err != nil {
 		return err
+	}
+	for _, sink := range l.config.Sinks {
+		sink.Start()
 	}
 	boundary := head.Boundary
 	l.at, l.atTime = &boundary, head.Time
@@ -133,32 +138,6 @@ func (l *Leader) watchRequests(ctx context.Context) error {
 func (l *Leader) durable(checkpoint source.Boundary, at time.Time) {
 	l.config.Feed.Confirm(checkpoint)
 	l.config.Monitor.Update(func(g *monitor.Gauges) { g.Checkpoint, g.CheckpointTime = &checkpoint, at })
-}
-
-// direct reports whether a job's attempts can write straight to its sinks.
-func (l *Leader) direct(job *ledger.Job) bool {
-	pipeline := l.config.Pipeline
-	if pipeline.Semantics != gateway.AtLeastOnce || len(job.Withhold) > 0 {
-		return false
-	}
-	for i, sink := range l.config.Sinks {
-		outOfReach := sink.InProcess() && pipeline.Snapshot.Function != ""
-		if slices.Contains(job.Sinks, pipeline.Sinks[i].Name) && (pipeline.Sinks[i].Mode != gateway.LowLatency || outOfReach) {
-			return false
-		}
-	}
-	return true
-}
-
-// settleTime is how long a request to the named sinks, or to any if that is nil, may take to land.
-func (l *Leader) settleTime(names []string) time.Duration {
-	var longest time.Duration
-	for i, sink := range l.config.Sinks {
-		if names == nil || slices.Contains(names, l.config.Pipeline.Sinks[i].Name) {
-			longest = max(longest, sink.SettleTime())
-		}
-	}
-	return longest
 }
 
 // risingIDs returns a source of ids, each of which sorts after the one before.

@@ -17,8 +17,11 @@ type sink struct {
 	wiring.Sink
 	inProcess bool
 	settle    time.Duration
+	backlog   wiring.Backlog
 }
 
+func (s sink) Ordered() bool             { return false }
+func (s sink) Backlog() wiring.Backlog   { return s.backlog }
 func (s sink) InProcess() bool           { return s.inProcess }
 func (s sink) SettleTime() time.Duration { return s.settle }
 
@@ -67,5 +70,21 @@ func TestAnotherServerStartsAGenerationAndDropsTheCuts(t *testing.T) {
 		parttest.Equal(t, "the other job's rows", uncut.Rows, 5)
 		parttest.Equal(t, "a new generation", book.Head.Generation > 1, server == "another")
 		parttest.Equal(t, "the server", book.Head.Server, server)
+	}
+}
+
+func TestASnapshotKeepsOutOfABufferUnlessThatHelpsAnotherSink(t *testing.T) {
+	l := newLeader(t, "", &ledger.Book{})
+	l.config.Pipeline.Sinks[0].BufferLimit = 100
+	alone, both := &ledger.Job{Sinks: []string{"stream"}}, &ledger.Job{Sinks: []string{"stream", "file"}}
+	for backlog, want := range map[wiring.Backlog][2]bool{
+		{}:                                       {false, false},
+		{Behind: true}:                           {true, false},
+		{Behind: true, Failing: true}:            {false, false},
+		{Behind: true, Failing: true, Bytes: 51}: {true, true},
+	} {
+		l.config.Sinks[0] = sink{backlog: backlog}
+		parttest.Equal(t, "who waits", [2]bool{l.waits(alone) != "", l.waits(both) != ""}, want)
+		parttest.Equal(t, "rows go straight to the sinks", l.direct(both), !backlog.Behind)
 	}
 }

@@ -16,6 +16,7 @@ const (
 	settling      // direct: over, but a request of its may still land
 	replayed      // direct: waits for the sinks to store its replay
 	staged        // waits for the stream to reach its high watermark
+	cutting       // has its place in the stream, and waits for its patch to be stored
 )
 
 // Attempt is one try at one split, and its window.
@@ -31,23 +32,31 @@ type Attempt struct {
 	Position gateway.Position
 	// RowsPerSecond is its share of the limit, or 0.
 	RowsPerSecond float64
-	Outcome       attempt.Outcome
+	// StageLimit is the most bytes that it may stage.
+	StageLimit int64
+	Outcome    attempt.Outcome
 
 	job   *job
 	piece *ledger.Piece
-	epoch int
-	step  step
+	// epoch and round are the job's when it began.
+	epoch, round int
+	step         step
 	// aborted says that its failure is not the split's fault, and that it gets no cut.
-	aborted   bool
-	openedAt  time.Time
-	settledAt time.Time
-	// openMark is the last mark before the window, and closeMark the first after its replay.
+	// Interrupted says that a DDL or TRUNCATE was the cause.
+	aborted, interrupted bool
+	openedAt             time.Time
+	settledAt            time.Time
+	// openMark is the last mark before the window, and closeMark the first after its replay or its cut.
 	openMark, closeMark int
 }
 
 // Ended says that an attempt will start no further request.
 func (m *Machine) Ended(now time.Time, a *Attempt, outcome attempt.Outcome) {
 	a.Outcome = outcome
+	m.rest(a.openedAt, outcome.Reading)
+	if outcome.Divert {
+		a.job.divertedAt = now
+	}
 	if outcome.Result == attempt.Succeeded {
 		a.job.growSplits(now, a, m.config.Snapshot)
 	}
@@ -67,7 +76,15 @@ func (m *Machine) Ended(now time.Time, a *Attempt, outcome attempt.Outcome) {
 
 // Interrupt ends a table's attempts, because a DDL or TRUNCATE is about to be sent.
 func (m *Machine) Interrupt(table gateway.TableName) {
-	m.abort(func(a *Attempt) bool { return a.Job.Table == table })
+	m.abort(func(a *Attempt) bool {
+		a.interrupted = a.interrupted || a.Job.Table == table
+		return a.Job.Table == table
+	})
+}
+
+// Divert ends the attempts that write straight to a sink, since their windows would hold the checkpoint.
+func (m *Machine) Divert(sink string) {
+	m.abort(func(a *Attempt) bool { return a.Direct && slices.Contains(a.Sinks, sink) })
 }
 
 // Writing reports whether a row of the table may still reach a sink from the side.
@@ -89,7 +106,7 @@ func (m *Machine) abort(selected func(*Attempt) bool) {
 		case staged:
 			m.queue = append(m.queue, Discard{Attempt: a})
 			m.close(time.Time{}, a)
-		case settling, replayed:
+		case settling, replayed, cutting:
 		}
 	}
 }
@@ -104,6 +121,8 @@ func (m *Machine) close(now time.Time, a *Attempt) {
 	case a.epoch != a.job.epoch:
 	case a.Direct && a.Outcome.Result == attempt.Succeeded:
 		m.deliver(now, a.job, a.piece, a.Outcome.Rows)
+	case a.interrupted:
+		a.job.noteInterruption(a, m.config.Snapshot)
 	case !a.aborted:
 		m.retry(now, a)
 	}

@@ -59,7 +59,7 @@ func (m *Machine) Stored(now time.Time, mark int) (checkpoint int, moved bool) {
 	maps.DeleteFunc(m.fences, func(_ gateway.TableName, mark int) bool { return mark <= limit })
 
 	for _, send := range slices.Clone(m.Cuts.sent) {
-		if work := send.job.work(send.piece); work.sentMark <= limit {
+		if work := send.job.work(send.piece); work.sentMark <= limit { // the mark waited behind its rows
 			m.deliver(now, send.job, send.piece, work.sentRows)
 		}
 	}

@@ -63,7 +63,11 @@ func cover(j *ledger.Job) *Coverage {
 			c.Bounds, c.through = append(c.Bounds, after), append(c.through, through)
 		}
 	}
-	for _, piece := range j.Pieces {
+	pieces := j.Pieces
+	if !j.PlannedAll {
+		pieces = slices.Insert(slices.Clone(pieces), firstOfTail(j), &ledger.Piece{Range: gateway.Range{After: j.Planned, Through: j.End}})
+	}
+	for _, piece := range pieces {
 		if piece.Cut != nil {
 			from(piece.Range.After, piece.Cut.Position.Place)
 		} else {
@@ -72,9 +76,6 @@ func cover(j *ledger.Job) *Coverage {
 		if piece.Range.Through != nil {
 			from(piece.Range.Through, none)
 		}
-	}
-	if !j.PlannedAll {
-		from(j.Planned, all)
 	}
 	if len(c.through) == 0 {
 		c.through = []uint64{none}

@@ -12,7 +12,7 @@ import (
 
 // Cuts holds the cuts that the checkpoint has not passed.
 type Cuts struct {
-	// unsent lists those that this leader has not sent, by position.
+	// unsent lists, by position, an earlier leader's that the stream has not got to. Sent has those that are on their way too.
 	unsent []Send
 	sent   []Send
 }
@@ -28,44 +28,51 @@ func (c *Cuts) remove(selected func(Send) bool) {
 	c.sent = slices.DeleteFunc(c.sent, selected)
 }
 
-// Due returns the first cut that lies at or before a boundary and has not been
-// sent. A restarted leader asks before each transaction.
-func (c *Cuts) Due(place uint64) (Send, bool) {
+// Due returns the first of an earlier leader's cuts that lies at or before a boundary. The caller
+// must keep its place there, and answer as for any Send. A restarted leader asks before each transaction.
+func (m *Machine) Due(place uint64) (Send, bool) {
+	c := &m.Cuts
 	if len(c.unsent) == 0 || c.unsent[0].Cut.Position.Place > place {
 		return Send{}, false
 	}
-	return c.unsent[0], true
+	send := c.unsent[0]
+	c.unsent, c.sent = c.unsent[1:], append(c.sent, send)
+	send.job.work(send.piece).sentMark = m.Marks.want()
+	return send, true
 }
 
-// Cut answers Backfill: the patch follows the staged rows in the attempt's blob.
-// The cut says how the rows were masked, and the machine fills in the rest.
-func (m *Machine) Cut(a *Attempt, cut ledger.Cut, patch rowcodec.Chunks) {
-	m.release(a)
+// Stands reports whether a cut's rows are still wanted.
+func (s Send) Stands() bool { return s.job.pieces[s.piece] != nil && s.piece.Cut == s.Cut }
+
+// Cut answers Backfill: the patch follows the staged rows in the attempt's blob. The cut says how
+// the rows were masked, and the machine fills in the rest. It returns false if they are no longer wanted.
+func (m *Machine) Cut(a *Attempt, cut ledger.Cut, patch rowcodec.Chunks) (Send, bool) {
+	if m.release(a); a.epoch != a.job.epoch {
+		m.Jobs.dropBlob(a.ID)
+		return Send{}, false
+	}
 	cut.Position, cut.Blob, cut.Staged, cut.Patch, cut.Table = a.Position, a.ID, a.Outcome.Staged, patch, a.Split.Table
-	a.piece.Cut = &cut
-	a.job.work(a.piece).fresh = true
+	a.piece.Cut, a.job.interruptions = &cut, 0
+	work, send := a.job.work(a.piece), Send{Job: a.Job, Cut: &cut, job: a.job, piece: a.piece}
+	work.fresh, work.sentMark = true, a.closeMark
 	m.Jobs.touch(a.job)
-	m.Cuts.add(a.job, a.piece)
-}
-
-// Sent answers Send.
-func (m *Machine) Sent(send Send, rows int64) {
-	m.Cuts.unsent = m.Cuts.unsent[1:]
 	m.Cuts.sent = append(m.Cuts.sent, send)
-	work := send.job.work(send.piece)
-	work.sentMark, work.sentRows = m.Marks.want(), rows
+	return send, true
 }
 
-// Missing answers Send when the stored rows fail their check. The snapshot
+// Sent answers a Send that stands.
+func (s Send) Sent(rows int64) { s.job.work(s.piece).sentRows = rows }
+
+// Missing answers a Send that stands, when the stored rows fail their check. The snapshot
 // starts over if they may have been sent before. The changes must be durable
-// before the stream goes on.
+// before anything after the cut is sent.
 func (m *Machine) Missing(now time.Time, send Send) {
 	j, work := send.job, send.job.work(send.piece)
 	if !work.fresh {
 		m.Restart("its stored rows are missing from the state, or were masked under other rules", func(job *ledger.Job) bool { return job == j.Job })
 		return
 	}
-	m.Cuts.unsent = m.Cuts.unsent[1:]
+	m.Cuts.remove(func(other Send) bool { return other.piece == send.piece })
 	m.Jobs.dropBlob(send.Cut.Blob)
 	send.piece.Cut, work.fresh = nil, false
 	m.Jobs.touch(j)

@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"time"
+
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/state/ledger"
 )
@@ -17,12 +19,19 @@ type Plan struct {
 	isEffect
 	Split gateway.Split
 	Rows  int
+	// Open says that the job has no end yet, so that the range's last key is needed instead if
+	// it has more than Rows. Eager asks for that key even if it has not.
+	Open, Eager bool
 
 	job   *job
 	epoch int
 	// piece is the one being cut smaller, or nil for the job's next.
 	piece *ledger.Piece
+	began time.Time
 }
+
+// Ask asks, in the background, whether the pipeline's pause_when holds. Answer with Asked.
+type Ask struct{ isEffect }
 
 // TakeWatermark asks, in the background, for a high watermark. Answer with Watermarked.
 type TakeWatermark struct {
@@ -43,15 +52,15 @@ type Abort struct {
 	*Attempt
 }
 
-// Replay asks for the window's changes in the attempt's range to be sent again.
+// Replay asks for the window's changes in the attempt's range to be sent again, at this place in the stream.
 // The window is not needed afterwards.
 type Replay struct {
 	isEffect
 	*Attempt
 }
 
-// Backfill asks for the window's changes to be stored as a patch to the staged
-// rows. Answer at once with Cut or Abandon. The window is not needed afterwards.
+// Backfill asks for this place in the stream to be kept, and for the window's changes to be
+// stored as a patch to the staged rows. Answer with Cut or Abandon. The window is not needed afterwards.
 type Backfill struct {
 	isEffect
 	*Attempt
@@ -63,8 +72,8 @@ type Discard struct {
 	*Attempt
 }
 
-// Send asks, in this order, for the machine's changes to be made durable, for
-// the stored rows to be verified, and for them to be sent. Answer at once with Sent or Missing.
+// Send asks for a durable cut's rows to be verified, and to be sent at its place in the stream,
+// which no mark may pass until then. Answer with Sent or Missing.
 type Send struct {
 	isEffect
 	Job *ledger.Job

@@ -21,6 +21,12 @@ type job struct {
 	permanent bool
 	// splitRows, if not 0, is a smaller size that the table has proved to need.
 	splitRows int
+	// interruptions counts the attempts that DDL has ended since one was through, and interruptedAt is when the last began.
+	// Rounds counts them all.
+	interruptions, rounds int
+	interruptedAt         time.Time
+	// divertedAt is when a sink with a buffer last refused its rows from the side.
+	divertedAt time.Time
 	// watermark is where the TRUNCATE belongs, and clearMark the first mark after it.
 	watermark []byte
 	clearMark int
@@ -38,6 +44,8 @@ type work struct {
 	// proves impossible, failure is why an attempt at it failed.
 	oversize bool
 	failure  string
+	// overfull says that this was for want of room to stage it, and indivisible that it gets more room since.
+	overfull, indivisible bool
 	// fresh says that this leader made the cut, so nobody else has sent its rows.
 	fresh    bool
 	sentMark int
@@ -61,10 +69,13 @@ func (j *job) hasCut() bool {
 	return slices.ContainsFunc(j.Pieces, func(p *ledger.Piece) bool { return p.Cut != nil })
 }
 
-func (j *job) plan(piece *ledger.Piece, snapshot gateway.Snapshot) Effect {
+func (j *job) plan(now time.Time, piece *ledger.Piece, snapshot gateway.Snapshot) Effect {
 	plan := Plan{
-		Split: gateway.Split{Table: j.described, Index: j.NextIndex, Range: gateway.Range{After: j.Planned}, Where: j.Where, Part: j.Part},
-		Rows:  j.nextSplitRows(snapshot), job: j, epoch: j.epoch, piece: piece,
+		Split: gateway.Split{Table: j.described, Index: j.NextIndex, Range: gateway.Range{After: j.Planned, Through: j.End}, Where: j.Where, Part: j.Part},
+		Rows:  j.nextSplitRows(snapshot), job: j, epoch: j.epoch, piece: piece, began: now,
+	}
+	if piece == nil && j.End == nil {
+		plan.Open, plan.Eager = true, j.withholds() && snapshot.RowsPerSecond > 0
 	}
 	if piece != nil {
 		plan.Split.Index, plan.Split.Range = piece.Index, piece.Range
@@ -90,8 +101,29 @@ func (j *job) nextSplitRows(snapshot gateway.Snapshot) int {
 
 // growSplits lets splits that were cut smaller grow back once they are easily read.
 func (j *job) growSplits(now time.Time, a *Attempt, snapshot gateway.Snapshot) {
-	if j.splitRows > 0 && a.Outcome.Rows >= int64(j.splitRows) &&
+	if j.splitRows > 0 && a.Outcome.Rows >= int64(j.splitRows) && now.Sub(j.interruptedAt) > calmTime &&
 		now.Sub(a.openedAt) < snapshot.AttemptTimeout/16 && a.Outcome.Staged.Bytes < StageLimit/4 {
 		j.splitRows *= 2
+	}
+}
+
+// shrink cuts the job's splits to a size. Those planned at the old one would fail in the same way.
+func (j *job) shrink(rows int64, snapshot gateway.Snapshot) {
+	j.splitRows = max(1, min(j.nextSplitRows(snapshot), int(rows)))
+	for _, piece := range j.Pieces {
+		if work := j.work(piece); piece.Cut == nil && !work.taken {
+			work.oversize = true
+		}
+	}
+}
+
+// noteInterruption cuts splits smaller if DDL keeps ending them. Attempts that ran together count once.
+func (j *job) noteInterruption(a *Attempt, snapshot gateway.Snapshot) {
+	if a.Outcome.Rows == 0 || a.round != j.rounds {
+		return
+	}
+	j.rounds, j.interruptedAt = j.rounds+1, a.openedAt
+	if j.interruptions++; j.interruptions > 1 {
+		j.shrink(a.Outcome.Rows/4, snapshot)
 	}
 }

@@ -122,10 +122,33 @@ func (s *Jobs) hasTurn(j *job) bool {
 }
 
 func (s *Jobs) addPiece(j *job, bound gateway.Key) {
-	j.Pieces = append(j.Pieces, &ledger.Piece{Index: j.NextIndex, Range: gateway.Range{After: j.Planned, Through: bound}})
+	piece := &ledger.Piece{Index: j.NextIndex, Range: gateway.Range{After: j.Planned, Through: bound}}
+	if j.Planned, j.PlannedAll = bound, bound == nil; j.PlannedAll {
+		piece.Range.Through = j.End
+	}
+	j.Pieces = slices.Insert(j.Pieces, firstOfTail(j.Job), piece)
 	j.NextIndex++
-	j.Planned, j.PlannedAll = bound, bound == nil
 	s.touch(j)
+}
+
+// setEnd leaves the keys above last to the log. If some of their changes may have been withheld,
+// they are a piece of their own, the tail, which is read first.
+func (s *Jobs) setEnd(j *job, last gateway.Key) {
+	if j.End = last; j.withholds() {
+		j.Pieces = append(j.Pieces, &ledger.Piece{Index: tailIndex, Range: gateway.Range{After: last}})
+	}
+	s.touch(j)
+}
+
+const tailIndex = -1
+
+// firstOfTail returns how many pieces lie below the job's End.
+func firstOfTail(j *ledger.Job) int {
+	i := len(j.Pieces)
+	for i > 0 && j.Pieces[i-1].Index == tailIndex {
+		i--
+	}
+	return i
 }
 
 func (s *Jobs) retire(j *job) {

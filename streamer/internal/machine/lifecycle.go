@@ -20,6 +20,7 @@ func (m *Machine) Add(now time.Time, added *ledger.Job) {
 		if added.Clear {
 			if subset(j.Sinks, added.Sinks) {
 				added.Requests, j.Requests = append(added.Requests, j.Requests...), nil
+				added.Held = added.Held || j.Held
 				m.end(now, j, ledger.Cancelled, "the table is sent anew")
 			}
 			continue
@@ -40,6 +41,7 @@ func (m *Machine) Add(now time.Time, added *ledger.Job) {
 		added.State = ledger.Waiting
 	}
 	m.Jobs.touch(m.Jobs.track(added))
+	m.brake.reviewAt = time.Time{}
 }
 
 func subset(some, all []string) bool {
@@ -105,7 +107,7 @@ func (m *Machine) Restart(reason string, selected func(*ledger.Job) bool) {
 
 func (m *Machine) restart(j *job) {
 	m.dropPieces(j)
-	j.Withhold, j.KeyOrder, j.Planned, j.PlannedAll = nil, "", nil, false
+	j.Withhold, j.KeyOrder, j.Planned, j.PlannedAll, j.End = nil, "", nil, false, nil
 	j.NextIndex, j.Rows, j.Splits, j.described = 0, 0, 0, nil
 	j.Outdated = false
 	m.Jobs.retire(j)
@@ -131,8 +133,9 @@ func (m *Machine) deliver(now time.Time, j *job, piece *ledger.Piece, rows int64
 	}
 	j.Pieces = slices.DeleteFunc(j.Pieces, func(other *ledger.Piece) bool { return other == piece })
 	delete(j.pieces, piece)
-	j.Rows += rows
-	j.Splits++
+	if j.Rows, j.interruptions = j.Rows+rows, 0; piece.Index != tailIndex {
+		j.Splits++
+	}
 	m.Jobs.touch(j)
 	m.finishIfDone(now, j)
 	m.Jobs.retire(j)
@@ -155,7 +158,7 @@ func (m *Machine) end(now time.Time, j *job, state ledger.JobState, reason strin
 		m.Jobs.touch(j)
 	} else {
 		m.dropPieces(j)
-		j.Withhold, j.Clear, j.Planned = nil, false, nil
+		j.Withhold, j.Clear, j.Planned, j.End, j.Held, j.Paused = nil, false, nil, nil, false, ""
 	}
 	m.Jobs.retire(j)
 	if j.withholds() {

@@ -11,6 +11,7 @@
 package machine
 
 import (
+	"slices"
 	"time"
 
 	"github.com/sluice/sluice/gateway"
@@ -26,6 +27,8 @@ type Config struct {
 	Settle func(sinks []string) time.Duration
 	// Describe returns a table's shape in the catalog, or nil until the catalog has been read again.
 	Describe func(gateway.TableName) *gateway.Table
+	// Waits, if not nil, says why a job's sinks should get no further split now, or returns "".
+	Waits func(*ledger.Job) string
 	// Delivered, if not nil, is told of each job that is done.
 	Delivered func(*ledger.Job)
 	// NewID returns an id that was never used and that sorts after the earlier ones.
@@ -52,6 +55,7 @@ type Machine struct {
 	attempts []*Attempt
 	queue    []Effect
 	stopping bool
+	brake    brake
 	// fences has, for a table, the mark that the checkpoint must pass before it is read.
 	fences map[gateway.TableName]int
 }
@@ -88,7 +92,7 @@ func (m *Machine) Next(now time.Time, at *Point) Effect {
 	if at == nil {
 		return nil
 	}
-	if send, due := m.Cuts.Due(at.Place); due {
+	if send, due := m.Due(at.Place); due {
 		return send
 	}
 	if m.stopping {
@@ -96,7 +100,7 @@ func (m *Machine) Next(now time.Time, at *Point) Effect {
 	}
 	for _, a := range m.attempts {
 		if a.step == staged && at.Reached(a.Outcome.Watermark) {
-			a.Position = m.nextPosition(now, at.Place)
+			a.step, a.Position, a.closeMark = cutting, m.nextPosition(now, at.Place), m.Marks.want()
 			return Backfill{Attempt: a}
 		}
 	}
@@ -106,10 +110,10 @@ func (m *Machine) Next(now time.Time, at *Point) Effect {
 // Busy reports whether Next may come to have an effect through time alone.
 func (m *Machine) Busy() bool { return len(m.Jobs.live) > 0 || len(m.attempts) > 0 }
 
-// Idle reports whether no snapshot has work left, those that failed aside.
+// Idle reports whether no snapshot has work left, those that failed or were paused on request aside.
 func (m *Machine) Idle() bool {
 	for _, j := range m.Jobs.live {
-		if j.Active() {
+		if j.Active() && !slices.ContainsFunc(m.Jobs.tables[j.Table], (*job).held) {
 			return false
 		}
 	}

@@ -13,6 +13,8 @@ const (
 	longestPause = 10 * time.Second
 	// reviveAfter is when a failed snapshot that is still owed is tried again.
 	reviveAfter = 5 * time.Minute
+	// calmTime is how long after an interruption splits stay small, and divertTime how long after a refusal they are staged.
+	calmTime, divertTime = time.Minute, time.Minute
 )
 
 // tries is the recent history of one piece of work.
@@ -28,27 +30,40 @@ func (t *tries) due(now time.Time) bool { return !now.Before(t.notBefore) }
 func (m *Machine) retry(now time.Time, a *Attempt) {
 	j, work, outcome := a.job, a.job.work(a.piece), a.Outcome
 	outcome.Error = fmt.Sprintf("split %d: %s", a.Split.Index, outcome.Error)
-	if outcome.Result == attempt.TooLarge && len(a.Split.Table.Key) == 0 {
-		// Each try would send the same first rows again.
-		j.permanent = true
-		outcome.Fix = "a table without a key is read in one attempt: give it a primary key, or raise attempt_timeout, the function's timeout or rows_per_second"
-	}
-	if outcome.Result != attempt.TooLarge || outcome.Fix != "" {
-		m.setBack(now, j, &work.tries, outcome)
+	if outcome.Result == attempt.TooLarge {
+		work.failure, work.overfull = outcome.Error, !a.Direct
+		j.shrink(outcome.Rows/2, m.config.Snapshot)
 		return
 	}
-	j.splitRows = max(1, min(j.nextSplitRows(m.config.Snapshot), int(outcome.Rows/2)))
-	work.failure = outcome.Error
-	// Those planned at the old size would fail in the same way.
-	for _, piece := range j.Pieces {
-		if work := j.work(piece); piece.Cut == nil && !work.taken {
-			work.oversize = true
-		}
+	if outcome.Result == attempt.GaveWay || outcome.Result == attempt.ColumnsChanged {
+		j.noteInterruption(a, m.config.Snapshot)
 	}
+	m.setBack(now, j, &work.tries, outcome)
+}
+
+// cannotCut deals with a piece that proved too large, and that the source has found no bound in.
+func (m *Machine) cannotCut(now time.Time, plan Plan, failure string) {
+	j, work := plan.job, plan.job.work(plan.piece)
+	outcome := attempt.Outcome{Result: attempt.Failed, Error: failure}
+	if len(plan.Split.Table.Key) == 0 {
+		if work.overfull && !work.indivisible {
+			work.indivisible = true
+			return
+		}
+		// Each try would send the same first rows again.
+		j.permanent = true
+		outcome.Fix = "this table has no key, so it is read in one attempt: give it a primary key, or raise attempt_timeout, " +
+			"the function's timeout, rows_per_second or, for more room to stage it, concurrency"
+	}
+	m.setBack(now, j, &work.tries, outcome)
 }
 
 func (m *Machine) setBack(now time.Time, j *job, t *tries, outcome attempt.Outcome) {
 	if !j.Active() {
+		return
+	}
+	if outcome.Result == attempt.Rewritten {
+		m.Restart("the table has no key, and was rewritten", func(job *ledger.Job) bool { return job == j.Job })
 		return
 	}
 	t.notBefore = now.Add(min(firstPause<<min(t.setbacks, 10), longestPause))

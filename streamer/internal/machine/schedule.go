@@ -19,6 +19,10 @@ type backlog struct {
 
 // schedule starts the next piece of work, oldest job first.
 func (m *Machine) schedule(now time.Time, at *Point) Effect {
+	if !now.Before(m.brake.reviewAt) {
+		m.brake.reviewAt = now.Add(reviewInterval)
+		m.review()
+	}
 	concurrency := m.config.Snapshot.Concurrency
 	var inHand backlog
 	var toOpen, toPlan *job
@@ -29,6 +33,9 @@ func (m *Machine) schedule(now time.Time, at *Point) Effect {
 		}
 		if inHand.ready+inHand.planning >= concurrency && toOpen != nil {
 			break
+		}
+		if j.Paused != "" {
+			continue
 		}
 		table := m.config.Describe(j.Table)
 		if !m.Jobs.hasTurn(j) || table == nil || m.fences[j.Table] > 0 {
@@ -54,7 +61,7 @@ func (m *Machine) schedule(now time.Time, at *Point) Effect {
 				oversize = piece
 			case !work.oversize && work.tries.due(now):
 				inHand.ready++
-				if toOpen == nil {
+				if toOpen == nil || toOpen == j && piece.Index == tailIndex {
 					toOpen, openPiece = j, piece
 				}
 			}
@@ -67,15 +74,19 @@ func (m *Machine) schedule(now time.Time, at *Point) Effect {
 		}
 	}
 
-	if toOpen != nil && at.Place >= m.head.Floor {
-		if rate, free := m.freeSlot(inHand); free {
-			return m.open(now, at, toOpen, openPiece, rate)
-		}
+	rate, free := m.freeSlot(now, inHand)
+	opens := toOpen != nil && at.Place >= m.head.Floor && free
+	plans := toPlan != nil && inHand.ready+inHand.planning < concurrency && m.brake.resting(now) < concurrency
+	if !opens && !plans && (m.brake.reason == "" || len(m.Jobs.live) == 0) {
+		return nil
 	}
-	if toPlan != nil && inHand.ready+inHand.planning < concurrency {
-		return toPlan.plan(planPiece, m.config.Snapshot)
+	switch may, ask := m.brake.mayRead(now, m.config.Snapshot.PauseWhen); {
+	case !may:
+		return ask
+	case opens:
+		return m.open(now, at, toOpen, openPiece, rate)
 	}
-	return nil
+	return toPlan.plan(now, planPiece, m.config.Snapshot)
 }
 
 // start binds a job to the table's key, and again if that has changed.
@@ -89,9 +100,6 @@ func (m *Machine) start(now time.Time, j *job, table *gateway.Table) {
 		}
 		j.KeyOrder = order
 	}
-	if len(table.Key) == 0 && !j.PlannedAll {
-		m.Jobs.addPiece(j, nil)
-	}
 	j.State, j.described = ledger.Running, table
 	if j.StartedAt.IsZero() {
 		j.StartedAt = now
@@ -100,9 +108,9 @@ func (m *Machine) start(now time.Time, j *job, table *gateway.Table) {
 }
 
 // freeSlot reports whether another attempt may start, and its share of the rate limit.
-func (m *Machine) freeSlot(inHand backlog) (rate float64, free bool) {
+func (m *Machine) freeSlot(now time.Time, inHand backlog) (rate float64, free bool) {
 	concurrency, limit := m.config.Snapshot.Concurrency, float64(m.config.Snapshot.RowsPerSecond)
-	slots, unused := concurrency, limit
+	slots, unused := concurrency-m.brake.resting(now), limit
 	for _, a := range m.attempts {
 		if a.step == running {
 			slots, unused = slots-1, unused-a.RowsPerSecond
@@ -119,7 +127,7 @@ func (m *Machine) freeSlot(inHand backlog) (rate float64, free bool) {
 	if unused < 0.99*fair {
 		return 0, false
 	}
-	if inHand.unplanned {
+	if inHand.unplanned || inHand.ready == 0 {
 		return fair, true
 	}
 	return max(fair, unused/float64(min(slots, inHand.ready))), true
@@ -127,22 +135,30 @@ func (m *Machine) freeSlot(inHand backlog) (rate float64, free bool) {
 
 func (m *Machine) open(now time.Time, at *Point, j *job, piece *ledger.Piece, rate float64) Effect {
 	a := &Attempt{
-		ID: m.config.NewID(), Job: j.Job, Sinks: j.Sinks, Direct: m.config.Direct(j.Job), RowsPerSecond: rate,
-		Split: gateway.Split{Table: j.described, Index: piece.Index, Range: piece.Range, Where: j.Where, Part: j.Part},
-		job:   j, piece: piece, epoch: j.epoch, openedAt: now, openMark: m.Marks.last,
+		ID: m.config.NewID(), Job: j.Job, Sinks: j.Sinks, RowsPerSecond: rate, StageLimit: StageLimit,
+		Direct: now.Sub(j.divertedAt) >= divertTime && m.config.Direct(j.Job),
+		Split:  gateway.Split{Table: j.described, Index: piece.Index, Range: piece.Range, Where: j.Where, Part: j.Part},
+		job:    j, piece: piece, epoch: j.epoch, round: j.rounds, openedAt: now, openMark: m.Marks.last,
 	}
 	if a.Direct {
 		a.Position = m.nextPosition(now, at.Place)
+	}
+	if piece.Index == tailIndex {
+		a.RowsPerSecond = 0 // its rows are no more than the changes that it withheld
+	}
+	if j.work(piece).indivisible {
+		a.StageLimit *= 2 * int64(m.config.Snapshot.Concurrency)
 	}
 	j.work(piece).taken = true
 	m.attempts = append(m.attempts, a)
 	return Open{Attempt: a}
 }
 
-// Planned answers Plan. The bound is nil if the range has no more rows than were asked for.
-func (m *Machine) Planned(now time.Time, plan Plan, bound gateway.Key, outcome attempt.Outcome) {
+// Planned answers Plan. The bound is nil if the range has no more rows than were asked for. Last is nil unless it was needed.
+func (m *Machine) Planned(now time.Time, plan Plan, bound, last gateway.Key, outcome attempt.Outcome) {
 	j, piece := plan.job, plan.piece
 	j.asking = false
+	m.rest(plan.began, outcome.Reading)
 	if plan.epoch != j.epoch {
 		return
 	}
@@ -155,6 +171,10 @@ func (m *Machine) Planned(now time.Time, plan Plan, bound gateway.Key, outcome a
 		return
 	}
 	j.tries = tries{}
+	if last != nil {
+		m.Jobs.setEnd(j, last) // the bound may lie above it by now
+		return
+	}
 	if piece == nil {
 		m.Jobs.addPiece(j, bound)
 		return
@@ -164,7 +184,7 @@ func (m *Machine) Planned(now time.Time, plan Plan, bound gateway.Key, outcome a
 	work.oversize, work.failure = false, ""
 	if bound == nil {
 		if failure != "" {
-			m.setBack(now, j, &work.tries, attempt.Outcome{Result: attempt.Failed, Error: failure})
+			m.cannotCut(now, plan, failure)
 		}
 		return
 	}

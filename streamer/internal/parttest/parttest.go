@@ -84,6 +84,16 @@ type Sink struct {
 	Events    []string
 	Positions []gateway.Position
 	Resolved  gateway.Position
+	// InOrder is what Ordered says.
+	InOrder bool
+}
+
+// Ordered implements wiring.Sink.
+func (s *Sink) Ordered() bool { return s.InOrder }
+
+// Seal implements wiring.Sink. Its state is the number of events so far.
+func (s *Sink) Seal(context.Context) (func(context.Context) error, []byte, error) {
+	return nil, []byte{byte(len(s.Events))}, nil
 }
 
 // Write implements wiring.Sink.

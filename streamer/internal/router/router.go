@@ -4,6 +4,9 @@
 // included. It gives each event its position, turns a change of key into a
 // delete and a create, leaves out what a first snapshot's rows will contain, and
 // holds a DDL or TRUNCATE until no older row can land after it.
+//
+// It waits for neither the state nor the database. What must come after something
+// that is not ready, such as a cut's rows, waits in a line, and all else goes on.
 package router
 
 import (
@@ -17,6 +20,7 @@ import (
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/catalog"
 	"github.com/sluice/sluice/streamer/internal/keyrange"
+	"github.com/sluice/sluice/streamer/internal/loop"
 	"github.com/sluice/sluice/streamer/internal/machine"
 	"github.com/sluice/sluice/streamer/internal/window"
 )
@@ -39,6 +43,7 @@ type Config struct {
 	Machine    *machine.Machine
 	Windows    *window.Set
 	Ranker     keyrange.Ranker
+	Loop       loop.Loop
 	// Await holds the stream where it is, and handles events until done.
 	Await func(done func() bool) error
 	// Save returns once the machine's changes are durable.
@@ -47,16 +52,15 @@ type Config struct {
 
 // Router belongs to the loop.
 type Router struct {
-	config   Config
-	sinks    Sinks
-	tables   map[gateway.TableName]*table
-	resolved gateway.Position
+	config Config
+	sinks  []*sink
+	tables map[gateway.TableName]*table
+	*lines
 
 	// The rest is scratch space for one change after another.
 	current       *table
 	event         gateway.Change
 	before, after shape.Buffer
-	withholder    withholder
 }
 
 // table is how one table's changes are routed.
@@ -64,48 +68,61 @@ type table struct {
 	*catalog.Table
 	name gateway.TableName
 	// sinks are those whose filter lets it pass.
-	sinks Sinks
-	// seen is the last description that came with a row of the log. The view and keyShape are made from it.
-	seen     *gateway.Table
-	view     *shape.View
-	keyShape string
+	sinks []*sink
+	// seen is the last description that came with a row of the log. The view is made from it.
+	seen *gateway.Table
+	view *shape.View
 }
-
-// Sinks is some of a pipeline's sinks.
-type Sinks []sink
 
 type sink struct {
 	wiring.Sink
-	config *gateway.Sink
-}
-
-// Write sends an event, whose columns are already hidden, to each of the sinks.
-func (sinks Sinks) Write(ctx context.Context, event *gateway.Change) error {
-	for _, s := range sinks {
-		if err := s.Write(ctx, event); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (sinks Sinks) where(keep func(*gateway.Sink) bool) Sinks {
-	return slices.DeleteFunc(slices.Clone(sinks), func(s sink) bool { return !keep(s.config) })
+	config  *gateway.Sink
+	ordered bool
 }
 
 // New returns a Router that has sent nothing.
 func New(config Config) *Router {
-	r := &Router{config: config, tables: map[gateway.TableName]*table{}}
-	r.withholder = withholder{machine: config.Machine, ranker: config.Ranker, save: config.Save}
+	r := &Router{config: config, tables: map[gateway.TableName]*table{}, lines: newLines(config)}
 	for i, opened := range config.Sinks {
-		r.sinks = append(r.sinks, sink{Sink: opened, config: &config.Pipeline.Sinks[i]})
+		r.sinks = append(r.sinks, &sink{Sink: opened, config: &config.Pipeline.Sinks[i], ordered: opened.Ordered()})
 	}
 	return r
 }
 
-// Named returns the sinks that have the names.
-func (r *Router) Named(names []string) Sinks {
-	return r.sinks.where(func(s *gateway.Sink) bool { return slices.Contains(names, s.Name) })
+func (r *Router) where(keep func(*gateway.Sink) bool) []*sink {
+	return slices.DeleteFunc(slices.Clone(r.sinks), func(s *sink) bool { return !keep(s.config) })
+}
+
+func (r *Router) named(names []string) []*sink {
+	return r.where(func(s *gateway.Sink) bool { return slices.Contains(names, s.Name) })
+}
+
+// Send sends an event, whose columns are already hidden, to the named sinks.
+func (r *Router) Send(ctx context.Context, sinks []string, event *gateway.Change) error {
+	return r.write(ctx, r.named(sinks), event, nil)
+}
+
+// Hold keeps the stream's present place for events of a table to the named sinks.
+// Reached is called once all before that place has been written.
+func (r *Router) Hold(table gateway.TableName, sinks []string, reached func(*Hold) error) *Hold {
+	return r.hold(table, r.named(sinks), reached)
+}
+
+// Seal calls each sink's Seal once all that was sent so far has been written to it, and hands the result to sealed.
+func (r *Router) Seal(ctx context.Context, sealed func(sink int, stored func(context.Context) error, state []byte)) error {
+	for i, s := range r.sinks {
+		err := r.afterAll(s, func() error {
+			stored, state, err := s.Seal(ctx)
+			if err == nil {
+				sealed(i, stored, state)
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // Forget drops what was worked out about a table.
@@ -126,19 +143,15 @@ func (r *Router) Resolve(ctx context.Context, position gateway.Position) error {
 		r.resolved = position
 	}
 	for _, s := range r.sinks {
-		if err := s.Resolve(ctx, r.resolved); err != nil {
+		if err := r.resolve(ctx, s); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// Route sends the change at an index of a batch. A batch's changes come in order, from index 0.
-func (r *Router) Route(ctx context.Context, batch []gateway.Change, index int) error {
-	if index == 0 {
-		r.withholder.forgetRanks()
-	}
-	change := &batch[index]
+// Route sends a change of the log.
+func (r *Router) Route(ctx context.Context, change *gateway.Change) error {
 	tb, event := r.current, &r.event
 	if tb == nil || tb.seen != change.Table || change.Op == gateway.OpDDL {
 		if tb = r.find(change.Table.TableName); tb == nil {
@@ -163,13 +176,13 @@ func (r *Router) Route(ctx context.Context, batch []gateway.Change, index int) e
 	if change.Op == gateway.OpUpdate && keyChanged(change) {
 		after := event.After
 		event.Op, event.After = gateway.OpDelete, nil
-		if err := r.sendRow(ctx, tb, event, batch[index:]); err != nil {
+		if err := r.sendRow(ctx, tb, event); err != nil {
 			return err
 		}
 		event.Op, event.Before, event.After = gateway.OpCreate, nil, after
 		event.Position = r.position(change, newKeySlot)
 	}
-	return r.sendRow(ctx, tb, event, batch[index:])
+	return r.sendRow(ctx, tb, event)
 }
 
 func (r *Router) position(change *gateway.Change, slot uint64) gateway.Position {
@@ -183,7 +196,7 @@ func (r *Router) find(name gateway.TableName) *table {
 		if known == nil {
 			return nil
 		}
-		r.tables[name] = &table{Table: known, name: name, sinks: r.sinks.where(func(s *gateway.Sink) bool { return s.TakesTable(name) })}
+		r.tables[name] = &table{Table: known, name: name, sinks: r.where(func(s *gateway.Sink) bool { return s.TakesTable(name) })}
 	}
 	return r.tables[name]
 }
@@ -199,24 +212,11 @@ func keyChanged(update *gateway.Change) bool {
 	return false
 }
 
-// sendRow sends an event of the first of the batch's remaining changes.
-func (r *Router) sendRow(ctx context.Context, tb *table, event *gateway.Change, rest []gateway.Change) error {
+func (r *Router) sendRow(ctx context.Context, tb *table, event *gateway.Change) error {
 	if err := r.config.Windows.Append(event); err != nil {
 		return err
 	}
-	withheld, err := r.withholder.sinks(ctx, tb, event, rest)
-	if err != nil {
-		return err
-	}
-	for _, s := range tb.sinks {
-		if slices.Contains(withheld, s.config.Name) {
-			continue
-		}
-		if err := s.Write(ctx, event); err != nil {
-			return err
-		}
-	}
-	return nil
+	return r.write(ctx, tb.sinks, event, tb)
 }
 
 // sendBarrier sends a DDL or TRUNCATE, once no row from before it can land after it.
@@ -227,5 +227,5 @@ func (r *Router) sendBarrier(ctx context.Context, tb *table, event *gateway.Chan
 			return err
 		}
 	}
-	return tb.sinks.Write(ctx, event)
+	return r.write(ctx, tb.sinks, event, nil)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/catalog"
+	"github.com/sluice/sluice/streamer/internal/loop/looptest"
 	"github.com/sluice/sluice/streamer/internal/machine"
 	"github.com/sluice/sluice/streamer/internal/parttest"
 	"github.com/sluice/sluice/streamer/internal/window"
@@ -27,6 +28,7 @@ type rig struct {
 	t          *testing.T
 	all, users parttest.Sink
 	order      parttest.ByteOrder
+	loop       *looptest.Loop
 	// awaited stands for the events that come while the stream is held.
 	awaited func()
 	// sentAtSave is how many events the sink for all had at each Save.
@@ -34,7 +36,7 @@ type rig struct {
 }
 
 func newRig(t *testing.T, jobs ...*ledger.Job) *rig {
-	r := &rig{t: t, awaited: func() {}}
+	r := &rig{t: t, awaited: func() {}, loop: parttest.Loop(t)}
 	pipeline := &gateway.Pipeline{
 		Source:   gateway.Source{Tables: parttest.Patterns(t, "s.*"), ExcludeTables: parttest.Patterns(t, "s.excluded")},
 		Tables:   []gateway.TableRule{{Table: parttest.Patterns(t, "s.users")[0], ExcludeColumns: []string{"ssn"}}},
@@ -51,7 +53,7 @@ func newRig(t *testing.T, jobs ...*ledger.Job) *rig {
 		Shapes: map[gateway.TableName]ledger.Shape{users.TableName: {Table: users}}}))
 	r.Router = New(Config{
 		Pipeline: pipeline, Sinks: []wiring.Sink{&r.all, &r.users}, Generation: 5,
-		Catalog: tables, Machine: m, Windows: &window.Set{}, Ranker: &r.order,
+		Catalog: tables, Machine: m, Windows: &window.Set{}, Ranker: &r.order, Loop: r.loop,
 		Await: func(done func() bool) error {
 			r.awaited()
 			parttest.Equal(t, "the wait is over", done(), true)
@@ -72,8 +74,18 @@ func (r *rig) route(place uint64, batch ...gateway.Change) {
 		batch[i].Position, batch[i].Transaction = gateway.Position{Place: place, Index: uint64(i)}, &gateway.Transaction{}
 	}
 	for i := range batch {
-		parttest.Must(r.t, r.Route(r.t.Context(), batch, i))
+		parttest.Must(r.t, r.Route(r.t.Context(), &batch[i]))
 	}
+	r.advance()
+}
+
+// advance goes on until no line waits for the database.
+func (r *rig) advance() {
+	r.t.Helper()
+	parttest.Must(r.t, r.loop.Await(func() bool {
+		parttest.Must(r.t, r.Advance(r.t.Context()))
+		return !slices.ContainsFunc(r.open, func(l *line) bool { return l.asking })
+	}))
 }
 
 func insert(table *gateway.Table, values ...string) gateway.Change {
@@ -90,7 +102,7 @@ func TestAChangeGoesToTheSinksThatTakeItsTableWithoutItsHiddenColumns(t *testing
 	parttest.Equal(t, "users", r.users.Events, []string{"c users 1,ann"})
 
 	var kept parttest.Sink
-	parttest.Must(t, open.Each(func(changes []gateway.Change) error {
+	parttest.Must(t, open.Freeze()(func(changes []gateway.Change) error {
 		parttest.Equal(t, "changes in the window", len(changes), 1)
 		return kept.Write(t.Context(), &changes[0])
 	}))
@@ -197,7 +209,7 @@ func TestRowsAreRoutedWithoutAllocating(t *testing.T) {
 	r.route(1, batch...)
 	parttest.Equal(t, "allocations", testing.AllocsPerRun(10, func() {
 		for i := range batch {
-			_ = r.Route(context.Background(), batch, i)
+			_ = r.Route(context.Background(), &batch[i])
 		}
 	}), 0)
 }

@@ -3,25 +3,29 @@ package router
 import (
 	"context"
 	"reflect"
+	"slices"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/state/ledger"
-	"github.com/sluice/sluice/streamer/internal/machine"
 )
 
-// Observe takes note of the columns that a captured table's next snapshot rows
-// have. If they are new, a DDL is sent at position.
-func (r *Router) Observe(ctx context.Context, columns *gateway.Table, past shape.Past, position gateway.Position) error {
-	tb := r.find(columns.TableName)
-	if tb == nil {
-		return nil
-	}
-	if before := tb.Shape().Table; before == nil || !before.SameShape(columns) {
+// Announce prepares the named sinks for snapshot rows that have these columns, and will lie at a position
+// just after the boundary where the stream stands. New columns cause a DDL. Nothing is sent before the returned hold is released.
+func (r *Router) Announce(ctx context.Context, sinks []string, columns ledger.Shape, position gateway.Position) (*Hold, error) {
+	name, held := columns.Table.TableName, r.named(sinks)
+	tb := r.find(name)
+	if tb != nil && (tb.Shape().Table == nil || !tb.Shape().Table.SameShape(columns.Table)) {
 		tb.seen = nil
+		held = r.where(func(s *gateway.Sink) bool { return s.TakesTable(name) || slices.Contains(sinks, s.Name) })
 	}
-	_, err := r.observe(ctx, tb, ledger.Shape{Table: columns, Past: past}, position, nil)
-	return err
+	gate := r.hold(name, held, nil)
+	err := r.Resolve(ctx, gateway.Between(position.Generation, position.Place, 0))
+	if err == nil && tb != nil {
+		position.Index--
+		_, err = r.observe(ctx, tb, columns, position, nil)
+	}
+	return gate, err
 }
 
 // admit makes the view for the columns that a change of the log has.
@@ -34,7 +38,7 @@ func (r *Router) admit(ctx context.Context, tb *table, change *gateway.Change) (
 			r.config.Catalog.Admit(tb.Table, columns, position)
 		}
 		tb.view, err = r.observe(ctx, tb, ledger.Shape{Table: columns, Past: r.config.Catalog.Logged(tb.Table)}, position, change.Transaction)
-		if tb.seen, tb.keyShape = nil, machine.KeyShape(columns); exact && err == nil {
+		if tb.seen = nil; exact && err == nil {
 			tb.seen = columns
 		}
 	}

@@ -3,94 +3,88 @@ package router
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/streamer/internal/keyrange"
+	"github.com/sluice/sluice/streamer/internal/loop"
 	"github.com/sluice/sluice/streamer/internal/machine"
 )
 
-// withholder finds the changes that a first snapshot's rows will contain.
-type withholder struct {
-	machine *machine.Machine
-	ranker  keyrange.Ranker
-	save    func() error
+// A change is withheld if a first snapshot's rows will contain it. That is judged only once every cut
+// before it is made or given up, which is when it comes to the head of its line.
 
-	// ranks has the batch's keys, ranked against each coverage that was asked about.
-	ranks map[*machine.Coverage]map[string]int
-	// The rest is scratch space.
-	coverages []*machine.Coverage
-	withheld  []string
-	key       []byte
+// coverages lists the snapshots that withhold changes of a table from a sink. The list is valid until the next call.
+func (ls *lines) coverages(s *sink, table gateway.TableName) []*machine.Coverage {
+	ls.scratch = ls.config.Machine.Jobs.Coverages(ls.scratch[:0], table)
+	return slices.DeleteFunc(ls.scratch, func(c *machine.Coverage) bool { return !slices.Contains(c.Job.Withhold, s.config.Name) })
 }
 
-func (w *withholder) forgetRanks() { w.ranks = nil }
+// judgeAtOnce decides where the key does not matter.
+func judgeAtOnce(coverages []*machine.Coverage, place uint64) (withheld, decided bool) {
+	for _, coverage := range coverages {
+		if len(coverage.Bounds) > 0 {
+			return false, false
+		}
+		withheld = withheld || coverage.Withholds(0, place)
+	}
+	return withheld, true
+}
 
-// sinks names those that will get an event in a snapshot's rows instead. The list is valid until the next call.
-func (w *withholder) sinks(ctx context.Context, tb *table, event *gateway.Change, rest []gateway.Change) ([]string, error) {
-	w.coverages = w.machine.Jobs.Coverages(w.coverages[:0], tb.name)
-	w.withheld = w.withheld[:0]
-	for _, coverage := range w.coverages {
-		rank, err := w.rank(ctx, tb, coverage, event, rest)
-		switch {
-		case errors.Is(err, keyrange.ErrKeyChanged):
-			w.machine.Restart(err.Error(), func(job *ledger.Job) bool { return job == coverage.Job })
-			// A restart must not find the old cuts after changes have been sent regardless of them.
-			if err := w.save(); err != nil {
-				return nil, err
-			}
-		case err != nil:
-			return nil, err
-		case coverage.Withholds(rank, event.Position.Place):
-			w.withheld = append(w.withheld, coverage.Job.Withhold...)
+// judge decides on a line's first item, or else asks the database about it and the like ones after it.
+func (ls *lines) judge(ctx context.Context, l *line) (decided bool, err error) {
+	head := &l.items[0]
+	coverages := slices.Clone(ls.coverages(l.sink, head.logged.TableName))
+	if head.withheld, decided = judgeAtOnce(coverages, head.event.Position.Place); decided {
+		return true, nil
+	}
+	table, keyShape := head.logged, machine.KeyShape(head.logged)
+	if i := slices.IndexFunc(coverages, func(c *machine.Coverage) bool { return !c.Fits(keyShape) }); i >= 0 {
+		if err := ls.restart(coverages[i].Job); err != nil {
+			return false, err
+		}
+		return ls.judge(ctx, l)
+	}
+
+	var indexes []int
+	var keys []gateway.Key
+	for i := 0; i < len(l.items) && l.items[i].hold == nil; i++ {
+		if next := &l.items[i]; next.logged == table {
+			indexes, keys = append(indexes, i), append(keys, next.event.Table.KeyOf(next.event.KeyRow()))
 		}
 	}
-	return w.withheld, nil
-}
-
-// rank places an event's key among a coverage's bounds. It ranks the rest of
-// the batch at the same time, since that may take a question to the database.
-func (w *withholder) rank(ctx context.Context, tb *table, coverage *machine.Coverage, event *gateway.Change, rest []gateway.Change) (int, error) {
-	if !coverage.Fits(tb.keyShape) {
-		return 0, keyrange.ErrKeyChanged
-	}
-	if len(coverage.Bounds) == 0 {
-		return 0, nil
-	}
-	w.key = event.Table.AppendKey(w.key[:0], event.KeyRow())
-	if rank, found := w.ranks[coverage][string(w.key)]; found {
-		return rank, nil
-	}
-
-	keys, ranks := distinctKeys(tb.seen, rest)
-	found, err := keyrange.Rank(ctx, w.ranker, tb.seen, coverage.Bounds, keys)
-	if err != nil {
-		return 0, err
-	}
-	for id, i := range ranks {
-		ranks[id] = found[i]
-	}
-	if w.ranks == nil {
-		w.ranks = map[*machine.Coverage]map[string]int{}
-	}
-	w.ranks[coverage] = ranks
-	return ranks[string(w.key)], nil
-}
-
-// distinctKeys lists the old and new keys of a table's changes, and maps the AppendKey of each to its place in that list.
-func distinctKeys(table *gateway.Table, changes []gateway.Change) (keys []gateway.Key, indexes map[string]int) {
-	indexes = map[string]int{}
-	for i := range changes {
-		for _, row := range []gateway.Row{changes[i].Before, changes[i].After} {
-			if changes[i].Table != table || row == nil {
-				continue
-			}
-			id := string(table.AppendKey(nil, row))
-			if _, listed := indexes[id]; !listed {
-				indexes[id] = len(keys)
-				keys = append(keys, table.KeyOf(row))
+	l.asking = true
+	loop.Background(ls.config.Loop, func() func() error {
+		ranks := make([][]int, len(coverages))
+		for c, coverage := range coverages {
+			var err error
+			if ranks[c], err = keyrange.Rank(ctx, ls.config.Ranker, table, coverage.Bounds, keys); err != nil {
+				return func() error {
+					if l.asking = false; errors.Is(err, keyrange.ErrKeyChanged) {
+						return ls.restart(coverage.Job)
+					}
+					return err
+				}
 			}
 		}
-	}
-	return keys, indexes
+		return func() error {
+			l.asking = false
+			for k, i := range indexes {
+				next := &l.items[i]
+				for c, coverage := range coverages {
+					next.withheld = next.withheld || coverage.Withholds(ranks[c][k], next.event.Position.Place)
+				}
+				next.logged = nil
+			}
+			return nil
+		}
+	})
+	return false, nil
+}
+
+// restart holds the loop, which is rare enough: the next leader must not find the old cuts after changes were sent regardless of them.
+func (ls *lines) restart(job *ledger.Job) error {
+	ls.config.Machine.Restart(keyrange.ErrKeyChanged.Error(), func(other *ledger.Job) bool { return other == job })
+	return ls.config.Save()
 }

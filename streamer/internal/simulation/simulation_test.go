@@ -67,6 +67,9 @@ func TestEachSafeguardIsNeeded(t *testing.T) {
 		{settleTime, gateway.AtLeastOnce},
 		{checkpointHold, gateway.AtLeastOnce},
 		{visibleCheckpoint, gateway.ExactlyOnce},
+		{durableSegment, gateway.AtLeastOnce},
+		{durableSegment, gateway.ExactlyOnce},
+		{diversion, gateway.AtLeastOnce},
 	} {
 		t.Run(string(c.semantics)+" without "+string(c.without), func(t *testing.T) {
 			for seed := uint64(1); seed <= seeds; seed++ {

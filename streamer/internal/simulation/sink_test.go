@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -32,9 +33,23 @@ type sink struct {
 	joinedAt uint64
 	stored   []event
 	inFlight []landing
+	// ordered says that it must get all events in the stream's order.
+	ordered bool
+	// downUntil is when an outage ends. Segments is its buffer's store, if it is buffered.
+	downUntil int
+	buffered  bool
+	segments  [][]event
 }
 
-func (s *sink) tick(now int) {
+func newSink(random *rand.Rand, name string, joinedAt uint64) *sink {
+	return &sink{name: name, joinedAt: joinedAt, ordered: random.IntN(3) == 0, buffered: random.IntN(2) == 0}
+}
+
+func (s *sink) tick(w *world) {
+	now := w.now
+	if now >= s.downUntil && w.fault(150) {
+		s.downUntil = now + w.random.IntN(120)
+	}
 	s.inFlight = slices.DeleteFunc(s.inFlight, func(l landing) bool {
 		if l.at <= now {
 			s.stored = append(s.stored, l.event)
@@ -48,8 +63,15 @@ type liveSink struct {
 	wiring.Sink
 	term     *term
 	producer producer
+	// buffer is nil unless the sink has one.
+	buffer   *buffer
 	resolved gateway.Position
+	started  bool
 }
+
+func (s *liveSink) Ordered() bool { return s.producer.sink.ordered }
+
+func (s *liveSink) Start() { s.started = true }
 
 func (s *liveSink) InProcess() bool { return !s.term.direct }
 
@@ -78,7 +100,7 @@ func (s *liveSink) Resolve(_ context.Context, position gateway.Position) error {
 func (s *liveSink) Seal(context.Context) (func(context.Context) error, []byte, error) {
 	t, written, place := s.term, s.producer.written, s.resolved.Place
 	return func(context.Context) error {
-		err := t.loop.Until(func() bool { return s.producer.stored(written) })
+		err := t.loop.Until(func() bool { return s.producer.stored(written) || s.buffer.holds(written) })
 		if err == nil && s == t.open[len(t.open)-1] {
 			t.storedPlace = max(t.storedPlace, place)
 		}
@@ -112,6 +134,9 @@ func (p *producer) stored(count int) bool { return len(p.queue) == 0 || p.queue[
 
 func (p *producer) tick(w *world) {
 	p.queue = slices.DeleteFunc(p.queue, func(e *entry) bool { return e.acked && e.settledAt <= w.now })
+	if w.now < p.sink.downUntil {
+		return
+	}
 	var busy [keyCount]bool
 	for i, e := range p.queue {
 		truncate := e.op == gateway.OpTruncate

@@ -42,12 +42,15 @@ func newTerm(w *world) *term {
 	t.feed = &feed{term: t, startedAt: place, place: place}
 	var sinks []wiring.Sink
 	for _, stored := range w.sinks {
-		t.open = append(t.open, &liveSink{term: t, producer: producer{sink: stored}})
-		sinks = append(sinks, t.open[len(t.open)-1])
+		live := &liveSink{term: t, producer: producer{sink: stored}}
+		if stored.buffered {
+			live.buffer = openBuffer(w, &live.producer, book.Deliveries[stored.name])
+		}
+		t.open, sinks = append(t.open, live), append(sinks, live)
 	}
 	ctx, requests := t.loop.Context, slices.Clone(w.state.requests)
 	t.leader = leader.New(ctx, leader.Config{
-		Pipeline: pipeline, UntilCaughtUp: w.now > w.calmAt && w.random.IntN(2) == 0, Began: w.clock(),
+		Pipeline: pipeline, UntilCaughtUp: w.now > w.calmAt && !w.paused && w.random.IntN(2) == 0, Began: w.clock(),
 		Lease: lease{term: t}, Source: connection{term: t}, Feed: t.feed, Sinks: sinks, Attempter: t,
 		Loop: t.loop, Log: slog.New(warnings{world: w}), Monitor: &monitor.Monitor{},
 	}, book)
@@ -65,7 +68,10 @@ func newTerm(w *world) *term {
 func (t *term) tick() {
 	t.loop.Step()
 	for _, s := range t.open {
-		s.producer.tick(t.world)
+		if s.started {
+			s.buffer.tick(t.world, &s.producer)
+			s.producer.tick(t.world)
+		}
 	}
 	t.must(context.Cause(t.loop.Context))
 }
@@ -215,12 +221,28 @@ func (c connection) Bound(_ context.Context, split gateway.Split, n int) (gatewa
 	return bound, c.term.pause()
 }
 
+func (c connection) Last(_ context.Context, split gateway.Split) (last gateway.Key, err error) {
+	if found := c.term.db.read(split.Range); len(found) > 0 {
+		last = keyOf(found[len(found)-1].key)
+	}
+	return last, c.term.pause()
+}
+
+func (c connection) AwaitReadable(_ context.Context, passed []byte) error {
+	t := c.term
+	return t.loop.Until(func() bool { return t.db.allVisible(t.feed.startedAt, placeOf(passed)) })
+}
+
+func (c connection) Ask(context.Context, string) (bool, error) {
+	return c.term.fault(6), c.term.pause()
+}
+
 func (c connection) Rank(_ context.Context, _ *gateway.Table, bounds, keys []gateway.Key) ([]int, error) {
 	ranks := make([]int, len(keys))
 	for i, key := range keys {
 		ranks[i] = rank(bounds, numberOf(key))
 	}
-	return ranks, nil
+	return ranks, c.term.pause()
 }
 
 // warnings reads the log as a user would, since a weaker promise holds only after a warning.

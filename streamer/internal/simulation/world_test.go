@@ -26,6 +26,8 @@ const (
 	settleTime        safeguard = "the settle time"
 	checkpointHold    safeguard = "the checkpoint's wait for open windows"
 	visibleCheckpoint safeguard = "the checkpoint's wait for visibility"
+	durableSegment    safeguard = "the wait for a segment to be durable"
+	diversion         safeguard = "the staging of rows for a sink that is behind"
 )
 
 type world struct {
@@ -53,6 +55,7 @@ type world struct {
 	seenSaves int
 	// askedAgain says that a first snapshot that was cancelled has been asked for again.
 	askedAgain bool
+	paused     bool
 	// restarted says that a snapshot lost its durable rows, and so stopped withholding.
 	restarted bool
 	err       error
@@ -94,12 +97,13 @@ func newWorld(seed uint64, semantics gateway.Semantics, without safeguard) *worl
 	random := rand.New(rand.NewPCG(seed, 0))
 	return &world{
 		random: random, semantics: semantics, without: without,
-		db: newDatabase(random), sinks: []*sink{{name: "first"}}, state: newStore(),
+		db: newDatabase(random), sinks: []*sink{newSink(random, "first", 0)}, state: newStore(),
 		direct: semantics == gateway.AtLeastOnce && random.IntN(5) > 0,
 		speed:  2 + random.IntN(6), calmAt: 20 + random.IntN(240),
 		snapshot: gateway.Snapshot{
 			SplitRows: 1 + random.IntN(5), Concurrency: 1 + random.IntN(3), MaxAttempts: 2 + random.IntN(6),
 			RowsPerSecond: random.IntN(2) * 100, AttemptTimeout: time.Minute, Function: "function", OnStale: gateway.SnapshotWhenStale,
+			PauseWhen: [...]string{"busy", "", ""}[random.IntN(3)],
 		},
 		checkpointInterval: time.Duration(1+random.IntN(8)) * looptest.Tick,
 	}
@@ -129,7 +133,7 @@ func (w *world) play() error {
 		}
 		w.db.tick(w.now)
 		for _, s := range w.sinks {
-			s.tick(w.now)
+			s.tick(w)
 		}
 		w.functions = slices.DeleteFunc(w.functions, func(f *function) bool {
 			f.outcome = f.tick(w)
@@ -165,13 +169,19 @@ func (w *world) lead() bool {
 		w.state.request(w, ledger.Request{})
 	case w.fault(150):
 		w.state.request(w, ledger.Request{Cancel: true})
+	case w.fault(200):
+		w.paused = true
+		w.state.request(w, ledger.Request{Pause: true})
+	case w.paused && (w.now >= w.calmAt || w.fault(20)):
+		w.paused = false
+		w.state.request(w, ledger.Request{Resume: true})
 	}
 	return false
 }
 
 func (w *world) elect() {
 	if w.now > 0 && len(w.sinks) == 1 && w.fault(4) {
-		w.sinks = append(w.sinks, &sink{name: "added", joinedAt: w.state.book(w).Head.Boundary.Place})
+		w.sinks = append(w.sinks, newSink(w.random, "added", w.state.book(w).Head.Boundary.Place))
 	}
 	w.current = newTerm(w)
 }
@@ -186,8 +196,8 @@ func (w *world) crash() {
 
 // quiet reports whether the calm has come, and the state shows no work that goes on by itself.
 func (w *world) quiet() bool {
-	inFlight := slices.ContainsFunc(w.sinks, func(s *sink) bool { return len(s.inFlight) > 0 })
-	if w.now <= w.calmAt || inFlight || len(w.state.requests)+len(w.db.invisible)+len(w.functions) > 0 {
+	inFlight := slices.ContainsFunc(w.sinks, func(s *sink) bool { return len(s.inFlight) > 0 || s.hasSegments() })
+	if w.now <= w.calmAt || w.paused || inFlight || len(w.state.requests)+len(w.db.invisible)+len(w.functions) > 0 {
 		return false
 	}
 	if w.seen == nil || w.seenSaves != w.state.saves {

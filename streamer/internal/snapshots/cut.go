@@ -3,29 +3,89 @@ package snapshots
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/internal/state/rowcodec"
 	"github.com/sluice/sluice/streamer/internal/backfill"
 	"github.com/sluice/sluice/streamer/internal/keyrange"
+	"github.com/sluice/sluice/streamer/internal/loop"
 	"github.com/sluice/sluice/streamer/internal/machine"
+	"github.com/sluice/sluice/streamer/internal/router"
 )
 
-// cachedBytes is how much of a cut stays in memory between its check and its sending.
-const cachedBytes = 16 << 20
+const (
+	// cachedBytes is how much of a cut stays in memory between its check and its sending.
+	cachedBytes = 16 << 20
+	// batchBytes is about how much of it the loop writes before it turns to the log, and valueBytes what a value counts for beyond its data.
+	batchBytes, valueBytes = 256 << 10, 32
+)
 
 var errPatchFull = errors.New("too many rows of the range changed during the attempt")
 
-// backfill stores the window's changes as a patch to the attempt's staged rows.
+// sending is a cut's place in the stream. Nothing passes its gate until the cut is durable.
+type sending struct {
+	gate, rows *router.Hold
+	cut        machine.Send
+}
+
+func (s *sending) release() {
+	s.gate.Release()
+	s.rows.Release()
+}
+
+// keepPlace lets the stream go on, and the rows be sent here all the same.
+func (r *Runner) keepPlace(ctx context.Context, sinks []string, table *gateway.Table, relation *source.Relation, at gateway.Position) (*sending, error) {
+	s, columns := &sending{}, ledger.Shape{Table: table, Past: r.config.Catalog.Past(table.TableName, relation)}
+	var err error
+	if s.gate, err = r.config.Router.Announce(ctx, sinks, columns, at); err != nil {
+		return nil, err
+	}
+	s.rows = r.config.Router.Hold(table.TableName, sinks, func(*router.Hold) error { return r.send(ctx, s) })
+	return s, r.config.Router.Resolve(ctx, at)
+}
+
+// backfill stores the window's changes as a patch to the attempt's staged rows, and then the cut.
 func (r *Runner) backfill(ctx context.Context, a *machine.Attempt) error {
 	open := r.open[a]
-	visible := open.view.Table
+	each := open.window.Freeze()
+	s, err := r.keepPlace(ctx, a.Job.Sinks, a.Split.Table, open.relation, a.Position)
+	if err != nil {
+		return err
+	}
+	loop.Background(r.config.Loop, func() func() error {
+		patch, err := r.storePatch(ctx, a, open.view.Table, each)
+		return func() error {
+			if r.closeWindow(a); err != nil {
+				s.release()
+				return r.abandon(ctx, a, err)
+			}
+			var wanted bool
+			if s.cut, wanted = r.config.Machine.Cut(a, ledger.Cut{Visible: open.view.Table, Masks: open.view.Masks(), Relation: open.relation}, patch); !wanted {
+				s.release()
+				return nil
+			}
+			r.config.Save(func() error {
+				s.gate.Release()
+				return nil
+			})
+			return nil
+		}
+	})
+	return nil
+}
+
+// storePatch runs beside the loop.
+func (r *Runner) storePatch(
+	ctx context.Context, a *machine.Attempt, visible *gateway.Table, each func(func([]gateway.Change) error) error,
+) (rowcodec.Chunks, error) {
 	patch := backfill.New(visible)
-	err := open.window.Each(func(changes []gateway.Change) error {
+	err := each(func(changes []gateway.Change) error {
 		changes, err := keyrange.Within(ctx, r.config.Source, a.Split, visible, changes)
 		// Without a key there is no telling which row a change belongs to.
 		for i := 0; i < len(changes) && len(visible.Key) > 0; i++ {
@@ -42,21 +102,20 @@ func (r *Runner) backfill(ctx context.Context, a *machine.Attempt) error {
 	if err == nil {
 		err = patch.Store(writer.Write)
 	}
-	var stored rowcodec.Chunks
-	if err == nil {
-		stored, err = writer.Flush()
+	if err != nil {
+		return rowcodec.Chunks{}, err
 	}
-	if err == nil {
-		r.config.Machine.Cut(a, ledger.Cut{Visible: visible, Masks: open.view.Masks(), Relation: open.relation}, stored)
-		return nil
+	return writer.Flush()
+}
+
+func (r *Runner) abandon(ctx context.Context, a *machine.Attempt, cause error) error {
+	if ctx.Err() != nil || errors.Is(cause, state.ErrLeaseLost) {
+		return cause
 	}
-	if ctx.Err() != nil || errors.Is(err, state.ErrLeaseLost) {
-		return err
-	}
-	outcome := r.postponeIfStateFull(attempt.OutcomeOf(err))
-	if errors.Is(err, keyrange.ErrKeyChanged) {
+	outcome := r.postponeIfStateFull(attempt.OutcomeOf(cause))
+	if errors.Is(cause, keyrange.ErrKeyChanged) {
 		outcome.Result = attempt.ColumnsChanged
-	} else if errors.Is(err, errPatchFull) {
+	} else if errors.Is(cause, errPatchFull) {
 		outcome.Result = attempt.TooLarge
 	}
 	r.noteOutcome(a.Split, outcome)
@@ -67,56 +126,105 @@ func (r *Runner) backfill(ctx context.Context, a *machine.Attempt) error {
 // SendCutsUpTo sends, at their places in the stream, the cuts that an earlier leader made.
 func (r *Runner) SendCutsUpTo(ctx context.Context, place uint64) error {
 	for {
-		send, due := r.config.Machine.Cuts.Due(place)
+		send, due := r.config.Machine.Due(place)
 		if !due {
 			return nil
 		}
-		if err := r.sendCut(ctx, send); err != nil {
+		if err := r.resend(ctx, send); err != nil {
 			return err
 		}
 	}
 }
 
-func (r *Runner) sendCut(ctx context.Context, send machine.Send) error {
-	if err := r.config.Save(); err != nil {
-		return err
+func (r *Runner) resend(ctx context.Context, send machine.Send) error {
+	s, err := r.keepPlace(ctx, send.Job.Sinks, send.Cut.Table, send.Cut.Relation, send.Cut.Position)
+	if err == nil {
+		s.cut = send
+		s.gate.Release()
 	}
-	cut := send.Cut
-	view, past, err := r.view(cut.Table, cut.Relation)
-	if err != nil {
-		return err
-	}
-	patch, staged, err := r.loadCut(ctx, cut, view)
-	if errors.Is(err, state.ErrNoChunk) || errors.Is(err, rowcodec.ErrDamaged) {
-		r.config.Machine.Missing(r.config.Loop.Now(), send)
-		return r.config.Save()
-	}
-	if err != nil {
-		return err
-	}
+	return err
+}
 
-	if err := r.config.Router.Resolve(ctx, gateway.Between(cut.Position.Generation, cut.Position.Place, 0)); err != nil {
-		return err
-	}
-	justBefore := cut.Position
-	justBefore.Index--
-	if err := r.config.Router.Observe(ctx, cut.Table, past, justBefore); err != nil {
-		return err
-	}
-	sinks := r.config.Router.Named(send.Job.Sinks)
-	event := gateway.Change{Op: gateway.OpRead, Table: cut.Visible, Position: cut.Position}
-	// Whether a new row meets a condition, only the database could say. Its create was sent anyway.
-	err = patch.Merge(staged, send.Job.Whole(), func(row gateway.Row) error {
-		event.After = row
-		event.Ordinal++
-		return sinks.Write(ctx, &event)
-	})
+// send is called once a durable cut's place is reached. Its rows come to the loop a batch at a time, between the log's.
+func (r *Runner) send(ctx context.Context, s *sending) error {
+	cut, whole := s.cut.Cut, s.cut.Job.Whole()
+	view, _, err := r.view(cut.Table, cut.Relation)
 	if err != nil {
 		return err
 	}
-	r.config.Machine.Sent(send, int64(event.Ordinal))
-	r.config.Monitor.SnapshotRows.Add(int64(event.Ordinal))
-	return r.config.Router.Resolve(ctx, cut.Position)
+	loop.Background(r.config.Loop, func() func() error {
+		var rows uint64
+		patch, staged, err := r.loadCut(ctx, cut, view)
+		missing := errors.Is(err, state.ErrNoChunk) || errors.Is(err, rowcodec.ErrDamaged)
+		if err == nil {
+			// Whether a new row meets a condition, only the database could say. Its create was sent anyway.
+			rows, err = r.postRows(ctx, s, func(emit func(gateway.Row) error) error { return patch.Merge(staged, whole, emit) })
+		}
+		return func() error {
+			switch {
+			case !s.cut.Stands():
+			case missing:
+				r.config.Machine.Missing(r.config.Loop.Now(), s.cut)
+			case err != nil:
+				return err
+			default:
+				s.cut.Sent(int64(rows))
+				r.config.Monitor.SnapshotRows.Add(int64(rows))
+				s.release()
+				return nil
+			}
+			// The next leader must not send the rows after changes have passed their place.
+			r.config.Save(func() error {
+				s.release()
+				return nil
+			})
+			return nil
+		}
+	})
+	return nil
+}
+
+// postRows runs beside the loop. The rows' values must last.
+func (r *Runner) postRows(ctx context.Context, s *sending, each func(emit func(gateway.Row) error) error) (rows uint64, err error) {
+	cut := s.cut.Cut
+	// The loop has at most one batch, and has done with it when it takes the next.
+	var batches [2]struct {
+		events []gateway.Change
+		values []gateway.Value
+	}
+	filling, size := 0, 0
+	post := func() {
+		events := batches[filling].events
+		r.config.Loop.Post(func() error {
+			if !s.cut.Stands() {
+				return nil
+			}
+			return write(ctx, s.rows, events)
+		})
+		filling, size = 1-filling, 0
+		next := &batches[filling]
+		next.events, next.values = next.events[:0], next.values[:0]
+	}
+	err = each(func(row gateway.Row) error {
+		b := &batches[filling]
+		rows++
+		b.values = append(b.values, row...)
+		b.events = append(b.events, gateway.Change{
+			Op: gateway.OpRead, Table: cut.Visible, Position: cut.Position, Ordinal: rows, After: slices.Clip(b.values[len(b.values)-len(row):]),
+		})
+		for _, value := range row {
+			size += valueBytes + len(value.Data)
+		}
+		if size < batchBytes {
+			return nil
+		}
+		post()
+		return ctx.Err()
+	})
+	if err == nil && len(batches[filling].events) > 0 {
+		post()
+	}
+	return rows, err
 }
 
 // loadCut checks that the state has all of a cut, masked as today's rules say, before any of it is sent.

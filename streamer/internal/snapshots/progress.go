@@ -3,6 +3,8 @@ package snapshots
 import (
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 
 	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/state/ledger"
@@ -17,18 +19,21 @@ type Progress struct {
 
 	// logged has the last logged state of each job that is under way. It is nil until the first Report.
 	logged map[*ledger.Job]ledger.JobState
+	// paused has the last logged reason of each that is paused.
+	paused map[*ledger.Job]string
 }
 
 // Report shows what is new in the changes.
 func (p *Progress) Report(changes machine.Changes) {
 	recount := p.logged == nil || len(changes.Removed) > 0
 	if p.logged == nil {
-		p.logged = map[*ledger.Job]ledger.JobState{}
+		p.logged, p.paused = map[*ledger.Job]ledger.JobState{}, map[*ledger.Job]string{}
 	}
 	for _, restart := range changes.Restarts {
 		const message = "a snapshot starts over, because %s; its rows may arrive more than once, and no change is left out"
 		p.Log.Warn(fmt.Sprintf(message, restart.Reason), "table", restart.Table.String())
 	}
+	p.logPauses(changes.Jobs)
 	for _, job := range changes.Jobs {
 		if p.logged[job] == job.State {
 			continue
@@ -59,5 +64,26 @@ func (p *Progress) log(job *ledger.Job) {
 		p.Log.Error("snapshot failed; the live stream goes on", "table", table, "error", job.Error,
 			"changes_withheld", len(job.Withhold) > 0)
 	case ledger.Waiting:
+	}
+}
+
+// logPauses says each reason once, however many tables it stops.
+func (p *Progress) logPauses(jobs []*ledger.Job) {
+	tables := map[string][]string{}
+	for _, job := range jobs {
+		if job.Paused != p.paused[job] && job.Active() {
+			tables[job.Paused] = append(tables[job.Paused], job.Table.String())
+		}
+		if p.paused[job] = job.Paused; job.Paused == "" {
+			delete(p.paused, job)
+		}
+	}
+	for _, reason := range slices.Sorted(maps.Keys(tables)) {
+		about := []any{"table", tables[reason][0], "other_tables", len(tables[reason]) - 1}
+		if reason == "" {
+			p.Log.Info("snapshot goes on", about...)
+		} else {
+			p.Log.Info("snapshot paused", append(about, "reason", reason)...)
+		}
 	}
 }

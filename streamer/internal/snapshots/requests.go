@@ -38,7 +38,7 @@ type waiting struct {
 	due     func() bool
 }
 
-// Note takes those of the listed requests that are new. A cancellation waits for nothing.
+// Note takes those of the listed requests that are new. One that cancels, pauses or resumes waits for nothing.
 func (r *Requests) Note(now time.Time, listed []state.Request) {
 	noted := map[string]bool{}
 	for _, stored := range listed {
@@ -50,7 +50,7 @@ func (r *Requests) Note(now time.Time, listed []state.Request) {
 		if err := json.Unmarshal(stored.Body, &next.request); err != nil {
 			next.err = fmt.Errorf("the request cannot be read: %w", err)
 		}
-		if next.err == nil && !next.request.Cancel {
+		if next.err == nil && !next.request.Cancel && !next.request.Pause && !next.request.Resume {
 			next.due = r.Look()
 		}
 		if r.waiting = append(r.waiting, next); next.due == nil {
@@ -95,6 +95,12 @@ func (r *Requests) take(now time.Time, id string, request ledger.Request) error 
 	}
 	if request.Cancel {
 		r.Machine.Cancel(now, request.Sink, func(job *ledger.Job) bool { return patterns.Match(job.Table) })
+		return nil
+	}
+	if request.Pause || request.Resume {
+		r.Machine.Hold(request.Pause, func(job *ledger.Job) bool {
+			return patterns.Match(job.Table) && (request.Sink == "" || slices.Contains(job.Sinks, request.Sink))
+		})
 		return nil
 	}
 

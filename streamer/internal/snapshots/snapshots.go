@@ -2,8 +2,8 @@
 // windows and runs attempts, and then replays a window or backfills and sends a
 // cut. It also takes up requests, and reports progress.
 //
-// Each effect is done, or handed to the background, before the next is asked
-// for, so the sinks get snapshot rows and changes in the machine's order.
+// Whatever takes time runs beside the loop, while the router keeps its place in
+// the stream, so the sinks get snapshot rows and changes in the machine's order.
 package snapshots
 
 import (
@@ -28,7 +28,11 @@ import (
 type Source interface {
 	keyrange.Ranker
 	Bound(ctx context.Context, split gateway.Split, n int) (gateway.Key, error)
+	Last(ctx context.Context, split gateway.Split) (gateway.Key, error)
+	Passed(ctx context.Context) ([]byte, error)
+	AwaitReadable(ctx context.Context, passed []byte) error
 	HighWatermark(ctx context.Context) ([]byte, error)
+	Ask(ctx context.Context, query string) (bool, error)
 }
 
 // Catalog is what a Runner asks of a catalog.Catalog.
@@ -63,8 +67,8 @@ type Config struct {
 	Blobs         Blobs
 	Attempter     Attempter
 	Catalog       Catalog
-	// Save returns once the machine's changes are durable.
-	Save    func() error
+	// Save runs an event once the machine's changes are durable.
+	Save    func(then func() error)
 	Loop    loop.Loop
 	Log     *slog.Logger
 	Monitor *monitor.Monitor
@@ -97,7 +101,7 @@ func (r *Runner) Perform(ctx context.Context, at *machine.Point) error {
 	for {
 		effect := r.config.Machine.Next(r.config.Loop.Now(), at)
 		if effect == nil {
-			return nil
+			return r.config.Router.Advance(ctx)
 		}
 		if err := r.perform(ctx, effect); err != nil {
 			return err
@@ -118,6 +122,8 @@ func (r *Runner) perform(ctx context.Context, effect machine.Effect) error {
 	switch effect := effect.(type) {
 	case machine.Plan:
 		r.plan(ctx, effect)
+	case machine.Ask:
+		r.ask(ctx)
 	case machine.TakeWatermark:
 		r.takeWatermark(ctx, effect)
 	case machine.Open:
@@ -127,33 +133,17 @@ func (r *Runner) perform(ctx context.Context, effect machine.Effect) error {
 	case machine.Discard:
 		r.closeWindow(effect.Attempt)
 	case machine.Replay:
-		defer r.closeWindow(effect.Attempt)
-		return r.replay(ctx, effect.Attempt)
+		r.replay(ctx, effect.Attempt)
 	case machine.Backfill:
-		defer r.closeWindow(effect.Attempt)
 		return r.backfill(ctx, effect.Attempt)
 	case machine.Send:
-		return r.sendCut(ctx, effect)
+		return r.resend(ctx, effect)
 	case machine.Clear:
 		return r.clear(ctx, effect)
 	default:
 		return fmt.Errorf("unknown effect %T", effect)
 	}
 	return nil
-}
-
-func (r *Runner) plan(ctx context.Context, plan machine.Plan) {
-	loop.Background(r.config.Loop, func() func() error {
-		ctx, cancel := context.WithTimeout(ctx, r.config.Pipeline.Snapshot.AttemptTimeout)
-		defer cancel()
-		bound, err := r.config.Source.Bound(ctx, plan.Split, plan.Rows)
-		return func() error {
-			outcome := attempt.OutcomeOf(err)
-			r.noteOutcome(plan.Split, outcome)
-			r.config.Machine.Planned(r.config.Loop.Now(), plan, bound, outcome)
-			return nil
-		}
-	})
 }
 
 func (r *Runner) takeWatermark(ctx context.Context, asked machine.TakeWatermark) {
@@ -186,8 +176,8 @@ func (r *Runner) start(ctx context.Context, a *machine.Attempt) error {
 	}
 	if a.Direct {
 		order.Sinks, order.Position = a.Sinks, a.Position
-	} else if len(a.Split.Table.Key) > 0 {
-		order.StageLimit = machine.StageLimit
+	} else {
+		order.StageLimit = a.StageLimit
 	}
 	if r.writesFromFunction(a) {
 		r.writers++
@@ -254,7 +244,9 @@ func (r *Runner) noteOutcome(split gateway.Split, outcome attempt.Outcome) {
 		r.config.Log.Info("a split proved too large; cutting it smaller", about...)
 	case attempt.Postponed:
 		r.config.Log.Warn("an attempt at a split was postponed", about...)
-	case attempt.Succeeded:
+	case attempt.GaveWay:
+		r.config.Log.Info("a read gave way to the application, and will be tried again", about...)
+	case attempt.Succeeded, attempt.Rewritten:
 	}
 }
 
@@ -265,25 +257,44 @@ func (r *Runner) closeWindow(a *machine.Attempt) {
 }
 
 // replay sends the window's changes again, to overrule older rows that landed after them.
-func (r *Runner) replay(ctx context.Context, a *machine.Attempt) error {
-	if a.Outcome.Settled && a.Outcome.Rows == 0 {
-		return nil
+func (r *Runner) replay(ctx context.Context, a *machine.Attempt) {
+	open := r.open[a]
+	if a.Outcome.Settled && a.Outcome.Rows == 0 || open.window.Empty() {
+		r.closeWindow(a)
+		return
 	}
-	open, sinks := r.open[a], r.config.Router.Named(a.Sinks)
-	return open.window.Each(func(changes []gateway.Change) error {
-		// If the keys cannot be placed, all are sent: one too many does no harm.
-		if inside, err := keyrange.Within(ctx, r.config.Source, a.Split, open.view.Table, changes); err == nil {
-			changes = inside
-		}
-		r.config.Monitor.Replayed.Add(int64(len(changes)))
-		for i := range changes {
-			changes[i].Replay = true
-			if err := sinks.Write(ctx, &changes[i]); err != nil {
+	each := open.window.Freeze()
+	r.config.Router.Hold(a.Job.Table, a.Sinks, func(place *router.Hold) error {
+		loop.Background(r.config.Loop, func() func() error {
+			err := each(func(changes []gateway.Change) error {
+				// If the keys cannot be placed, all are sent: one too many does no harm.
+				if inside, err := keyrange.Within(ctx, r.config.Source, a.Split, open.view.Table, changes); err == nil {
+					changes = inside
+				}
+				for i := range changes {
+					changes[i].Replay = true
+				}
+				r.config.Monitor.Replayed.Add(int64(len(changes)))
+				r.config.Loop.Post(func() error { return write(ctx, place, changes) })
+				return ctx.Err()
+			})
+			return func() error {
+				r.closeWindow(a)
+				place.Release()
 				return err
 			}
-		}
+		})
 		return nil
 	})
+}
+
+func write(ctx context.Context, place *router.Hold, events []gateway.Change) error {
+	for i := range events {
+		if err := place.Write(ctx, &events[i]); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (r *Runner) clear(ctx context.Context, effect machine.Clear) error {
@@ -292,7 +303,7 @@ func (r *Runner) clear(ctx context.Context, effect machine.Clear) error {
 		return err
 	}
 	truncate := &gateway.Change{Op: gateway.OpTruncate, Table: view.Table, Position: effect.Position}
-	if err := r.config.Router.Named(effect.Sinks).Write(ctx, truncate); err != nil {
+	if err := r.config.Router.Send(ctx, effect.Sinks, truncate); err != nil {
 		return err
 	}
 	return r.config.Router.Resolve(ctx, effect.Position)

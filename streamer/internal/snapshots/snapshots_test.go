@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
@@ -18,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/state/rowcodec"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/catalog"
+	"github.com/sluice/sluice/streamer/internal/loop"
 	"github.com/sluice/sluice/streamer/internal/loop/looptest"
 	"github.com/sluice/sluice/streamer/internal/machine"
 	"github.com/sluice/sluice/streamer/internal/parttest"
@@ -29,6 +31,7 @@ var items = parttest.Table("items", "id", "price")
 
 // rig is a Runner, and also its source, blobs and attempter. Its job's one split left has the keys through 5.
 type rig struct {
+	Source
 	parttest.ByteOrder
 	t      *testing.T
 	loop   *looptest.Loop
@@ -42,11 +45,12 @@ type rig struct {
 	outcome *attempt.Outcome
 	// sentAtSave is how many events the sink had at each Save.
 	sentAtSave []int
+	saved      func()
 	reread     bool
 }
 
 func newRig(t *testing.T, direct bool, function string) *rig {
-	r := &rig{t: t, loop: parttest.Loop(t), chunks: map[string][]byte{}}
+	r := &rig{t: t, loop: parttest.Loop(t), chunks: map[string][]byte{}, saved: func() {}}
 	r.job = &ledger.Job{
 		Table: items.TableName, Sinks: []string{"out"}, State: ledger.Waiting, PlannedAll: true,
 		Pieces: []*ledger.Piece{{Range: gateway.Range{Through: gateway.Key{[]byte("5")}}}},
@@ -67,15 +71,23 @@ func newRig(t *testing.T, direct bool, function string) *rig {
 		Pipeline: pipeline, Machine: m, Windows: windows, Source: r, Blobs: r, Attempter: r,
 		Router:  router.New(router.Config{Pipeline: pipeline, Sinks: []wiring.Sink{&r.sink}, Catalog: tables, Machine: m, Windows: windows}),
 		Catalog: r,
-		Save: func() error {
-			r.sentAtSave = append(r.sentAtSave, len(r.sink.Events))
-			return nil
+		Save: func(then func() error) {
+			loop.Background(r.loop, func() func() error {
+				parttest.Must(t, r.loop.Wait(nil, time.Second))
+				r.sentAtSave = append(r.sentAtSave, len(r.sink.Events))
+				r.saved()
+				return then
+			})
 		},
 		Loop: r.loop, Log: log, Monitor: &monitor.Monitor{},
 	})
 	r.perform(true)
 	parttest.Must(t, r.loop.Until(func() bool { return r.order != nil }))
 	return r
+}
+
+func (r *rig) Rank(ctx context.Context, table *gateway.Table, bounds, keys []gateway.Key) ([]int, error) {
+	return r.ByteOrder.Rank(ctx, table, bounds, keys)
 }
 
 func (r *rig) Reread(gateway.TableName)                            { r.reread = true }
@@ -105,9 +117,14 @@ func (r *rig) Attempt(_, _ context.Context, order *attempt.Order) (attempt.Outco
 	return *r.outcome, nil
 }
 
+// perform lets the runner work for five seconds of the loop's time.
 func (r *rig) perform(reached bool) {
 	r.t.Helper()
-	parttest.Must(r.t, r.runner.Perform(r.loop.Context, &machine.Point{Place: 9, Reached: func([]byte) bool { return reached }}))
+	end := r.loop.Now().Add(5 * time.Second)
+	parttest.Must(r.t, r.loop.Await(func() bool {
+		parttest.Must(r.t, r.runner.Perform(r.loop.Context, &machine.Point{Place: 9, Reached: func([]byte) bool { return reached }}))
+		return !r.loop.Now().Before(end)
+	}))
 }
 
 // change puts a change in the open window.
@@ -175,19 +192,17 @@ func TestRowsThatWereStagedInClearAreNotSentUnderANewMask(t *testing.T) {
 	for _, format1 := range []bool{false, true} {
 		r := newRig(t, false, "")
 		r.stage(parttest.Row("1", "clear"))
-		// The leader ends once the cut is stored, and the next has a rule that leaves the visible types as they are.
-		r.runner.config.Save = func() error { return context.Canceled }
-		if r.runner.Perform(t.Context(), &machine.Point{Place: 9, Reached: func([]byte) bool { return true }}) == nil {
-			t.Fatal("the cut was not stored")
+		// Once the cut is stored, there is a rule that leaves the visible types as they are.
+		r.saved = func() {
+			r.saved = func() {}
+			cut := r.job.Pieces[0].Cut
+			cut.Visible = parttest.Table("items", "id", "price")
+			cut.Visible.Columns[1].Type = "text"
+			if format1 {
+				cut.Masks = ""
+			}
+			r.runner.config.Pipeline.Tables = []gateway.TableRule{{Table: parttest.Patterns(t, "s.*")[0], Mask: map[string]gateway.Mask{"price": "redact"}}}
 		}
-		cut := r.job.Pieces[0].Cut
-		cut.Visible = parttest.Table("items", "id", "price")
-		cut.Visible.Columns[1].Type = "text"
-		if format1 {
-			cut.Masks = ""
-		}
-		r.runner.config.Save = func() error { return nil }
-		r.runner.config.Pipeline.Tables = []gateway.TableRule{{Table: parttest.Patterns(t, "s.*")[0], Mask: map[string]gateway.Mask{"price": "redact"}}}
 		r.perform(true)
 		parttest.Equal(t, "the events", r.sink.Events, nil)
 	}

@@ -59,5 +59,12 @@ func (s *Set) Close(w *Window) {
 	delete(s.tables, w.table)
 }
 
-// Each is Log.Each from the window's start.
-func (w *Window) Each(visit func([]gateway.Change) error) error { return w.log.Each(w.start, visit) }
+// Empty reports whether no change has come since the window was opened.
+func (w *Window) Empty() bool { return w.start == w.log.End() }
+
+// Freeze returns Log.Each for the changes so far. Any goroutine may call that, until the window is closed.
+func (w *Window) Freeze() (each func(visit func([]gateway.Change) error) error) {
+	frozen := w.log.Log
+	frozen.tail = slices.Clone(frozen.tail)
+	return func(visit func([]gateway.Change) error) error { return frozen.Each(w.start, visit) }
+}

@@ -16,7 +16,7 @@ func TestWindowsShareALogUntilTheLastCloses(t *testing.T) {
 	want := func(w *Window, indexes ...uint64) {
 		t.Helper()
 		var got []uint64
-		parttest.Must(t, w.Each(func(changes []gateway.Change) error {
+		parttest.Must(t, w.Freeze()(func(changes []gateway.Change) error {
 			for _, c := range changes {
 				got = append(got, c.Position.Index)
 			}
