@@ -3,7 +3,6 @@ package simulation
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/internal/wiring"
@@ -89,8 +88,4 @@ func (s *liveSink) Delivery() (*ledger.Delivery, func()) {
 		return nil, forget
 	}
 	return &ledger.Delivery{Bytes: int64(b.newest)}, forget
-}
-
-func (s *sink) hasSegments() bool {
-	return slices.ContainsFunc(s.segments, func(events []event) bool { return len(events) > 0 })
 }

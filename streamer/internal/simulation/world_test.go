@@ -196,7 +196,7 @@ func (w *world) crash() {
 
 // quiet reports whether the calm has come, and the state shows no work that goes on by itself.
 func (w *world) quiet() bool {
-	inFlight := slices.ContainsFunc(w.sinks, func(s *sink) bool { return len(s.inFlight) > 0 || s.hasSegments() })
+	inFlight := slices.ContainsFunc(w.sinks, func(s *sink) bool { return len(s.inFlight) > 0 })
 	if w.now <= w.calmAt || w.paused || inFlight || len(w.state.requests)+len(w.db.invisible)+len(w.functions) > 0 {
 		return false
 	}
@@ -211,6 +211,6 @@ func (w *world) quiet() bool {
 	}
 	record := w.seen.Tables[table.TableName]
 	return record != nil && record.Identity == w.db.identity() && record.Gap == "" &&
-		string(record.Traits) == string(w.db.rewrites.Encode()) && len(record.Stale) == 0 &&
+		string(record.Traits) == string(w.db.rewrites.Encode()) && len(record.Stale)+len(w.seen.Deliveries) == 0 &&
 		w.seen.Head.Boundary.Place == uint64(len(w.db.log)) && !slices.ContainsFunc(w.seen.Jobs, (*ledger.Job).Active)
 }
