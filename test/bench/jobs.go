@@ -74,6 +74,8 @@ func (b *bench) jobs() []job {
 		{"latency", "commit to stdout at 1,000 commits a second", b.latency(pg, false, false), tap, p99, 3},
 		{"latency-snapshot", "the same, during a snapshot to that stdout", b.latency(pg, true, false), tap, p99, 10},
 		{"latency-snapshot-serial", "the same, with `concurrency = 1`", b.latency(pg, true, true), tap, p99, 10},
+		{"latency-no-wait", "the same, during an `exactly_once` snapshot, on a Redis without `WAIT`", b.latencyWithoutWait(pgTenth), nil, p99, 500},
+		{"load-limit", "`pgbench` during a snapshot at `load_limit = 0.05`", b.pgbench(pg, 0.05), b.pgbench(pg, 0), rate, 0.9},
 	}
 	for _, pair := range []struct {
 		name, title string

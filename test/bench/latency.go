@@ -120,11 +120,34 @@ func (b *bench) latency(d *dataSet, duringSnapshot, serial bool) *side {
 		p.table, p.snapshot, rows, name = "", true, d.rows, name+", during a snapshot"
 	}
 	if serial {
-		p.serial, name = true, name+", concurrency 1"
+		p.tuning, name = "concurrency = 1", name+", concurrency 1"
 	}
 	return &side{name: name, data: d, live: true, run: func(d *dataSet) sample {
 		return b.withTicks(d, func() sample {
 			result := b.timeTicks(d, b.sluice(d, p, "run"), "sluice_own", rows)
+			b.teardown(d, p)
+			return result
+		})
+	}}
+}
+
+// latencyWithoutWait times live changes while another table's cuts each take two seconds to be durable.
+func (b *bench) latencyWithoutWait(d *dataSet) *side {
+	const splits = 10
+	p := pipeline{
+		label: "stdout, no WAIT", sink: "stdout", semantics: "exactly_once", own: true, snapshot: true,
+		tuning: fmt.Sprint("split_rows = ", d.rows/splits),
+	}
+	return &side{name: "sluice: commits to stdout, during an exactly_once snapshot, Redis without WAIT", data: d, live: true, run: func(d *dataSet) sample {
+		redis := testbed.StartRedis(b, testbed.Set("rename-command WAIT", ""))
+		defer redis.Kill()
+		p.redis = redis.URL
+		return b.withTicks(d, func() sample {
+			// The ticks' own first snapshot is done beforehand, or it would withhold them.
+			ticks := p
+			ticks.table, ticks.label = tickTable, ""
+			b.execute(b.sluice(d, ticks, "run", "--until", "caught-up"), "")
+			result := b.timeTicks(d, b.sluice(d, p, "run"), "sluice_own", d.rows)
 			b.teardown(d, p)
 			return result
 		})

@@ -27,26 +27,25 @@ type pipeline struct {
 	// own gives the pipeline a slot of its own. Otherwise it replays the data set's backlog.
 	own, snapshot bool
 	table         string // default: the data set's
-	// serial runs one attempt at a time.
-	serial bool
-	// With functions, the state is in Redis.
+	// tuning is further lines of the snapshot block.
+	tuning string
+	// redis, which functions need, is the state's URL.
 	functions int
 	redis     string
 }
 
 func (b *bench) file(d *dataSet, p pipeline) string {
-	name, table, state, snapshot := "backlog", "items*", `state "local" { dir = "state" }`, ""
+	name, table, state, snapshot := "backlog", "items*", `state "local" { dir = "state" }`, p.tuning
 	if p.own {
 		name = "own"
 	}
 	if p.hundredTables && d.shape == manyTables {
 		table = "items0*"
 	}
-	if p.serial {
-		snapshot = "concurrency = 1"
+	if p.redis != "" {
+		state = fmt.Sprintf(`state "redis" { url = %q }`, p.redis)
 	}
 	if p.functions > 0 {
-		state = fmt.Sprintf(`state "redis" { url = %q }`, p.redis)
 		snapshot = fmt.Sprintf("function = \"snapshot\"\nconcurrency = %d\nsplit_rows = %d", p.functions, b.rows/10/functionSplits)
 	}
 	sink := map[string]string{

@@ -60,6 +60,13 @@ func (s *Server) createStream(name string, shards int) *Stream {
 	return st
 }
 
+// DeleteStream removes a stream and its records.
+func (s *Server) DeleteStream(name string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.streams, name)
+}
+
 // Stream returns the stream of this name, or nil.
 func (s *Server) Stream(name string) *Stream {
 	s.mu.Lock()

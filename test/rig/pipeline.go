@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -165,10 +166,25 @@ func (p *Pipeline) CatchUp() *testbed.Process {
 type Status struct {
 	Phase, Leader, Position string
 	Snapshots               []struct {
-		Table, State, Error string
-		Rows, Splits        int
-		StartedAt           string `json:"started_at"`
+		Table, State, Error, Paused string
+		Rows, Splits                int
+		StartedAt                   string `json:"started_at"`
 	}
+	Sinks []SinkStatus
+}
+
+// SinkStatus is one of a Status's sinks.
+type SinkStatus struct {
+	Name, State, Error string
+	BufferBytes        int64 `json:"buffer_bytes"`
+}
+
+// Sink returns the sink of that name, or the zero SinkStatus.
+func (s Status) Sink(name string) SinkStatus {
+	if i := slices.IndexFunc(s.Sinks, func(sink SinkStatus) bool { return sink.Name == name }); i >= 0 {
+		return s.Sinks[i]
+	}
+	return SinkStatus{}
 }
 
 // Status runs `sluice status --json`.

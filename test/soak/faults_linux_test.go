@@ -1,7 +1,9 @@
 package soak
 
 import (
+	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -40,6 +42,7 @@ func catalog() []fault {
 		{name: "connections silent for good", inject: func(r *round) { r.link(false).Strand() }, fits: func(p *plan) bool { return p.seed%7 == 6 }},
 		{name: "resharding", inject: (*round).reshard, fits: func(p *plan) bool { return p.has("kinesis") }},
 		{name: "sink down past the replication timeout", inject: (*round).stopSinks, needsCalm: true},
+		{name: "a sink with a buffer is down, through a SIGKILL", inject: (*round).stopBufferedSink, fits: func(p *plan) bool { return len(p.buffered()) > 0 }, times: 2, needsCalm: true},
 		{name: "full disk under the local state", inject: func(r *round) { r.fillDisk(r.stateDisk) }, fits: func(p *plan) bool { return !p.redis }, needsCalm: true},
 		{name: "full disk under a file sink", inject: func(r *round) { r.fillDisk(r.sinkDisk) }, fits: func(p *plan) bool { return p.has("file") }, needsCalm: true},
 		{name: "full disk under the spill files", inject: (*round).fillSpillDisk, fits: func(p *plan) bool { return p.seed%5 < 2 }, needsCalm: true},
@@ -165,6 +168,32 @@ func (r *round) stopSinks() {
 	r.db.Exec(r.t, "insert into probes values ('outage')")
 	r.await("a request to the sinks", func() bool { return r.p.Cloud.Injected()[fakeaws.Down] > refused })
 	r.hold(replicationTimeout+time.Second/2, replicationTimeout+time.Second)
+}
+
+// stopBufferedSink wants the other sinks and the checkpoint to go on. It then kills the streamer
+// while S3 holds a segment back, which loses events if they already counted as stored.
+func (r *round) stopBufferedSink() {
+	down := pick(r.random, r.buffered()...)
+	r.p.Cloud.SetFaults(fakeaws.Faults{Down: true, Resource: map[string]string{"kinesis": "kinesis", "sqs": "sqs.fifo"}[down.kind]})
+	r.awaitDeliveryTo(slices.DeleteFunc(slices.Clone(r.sinks), func(s sink) bool { return s == down }))
+	r.await("the buffer to be used", func() bool { return r.p.Status().Sink(down.kind).BufferBytes > 0 })
+	before := r.p.Status().Position
+	r.await("the checkpoint to move", func() bool { return r.p.Status().Position > before })
+
+	var held atomic.Bool
+	r.p.Cloud.OnRequest(func(request *fakeaws.Request) {
+		if request.Action == "PutObject" {
+			held.Store(true)
+			<-request.Context.Done()
+			request.Fault = fakeaws.Down
+		}
+	})
+	r.await("a segment to be held back", held.Load)
+	r.hold(time.Second, 2*time.Second)
+	r.streamer.Kill()
+	r.p.Cloud.OnRequest(nil)
+	r.streamer = r.start()
+	r.hold(0, 2*leaseTime)
 }
 
 // fillDisk keeps a disk full until Sluice has said so, and a little longer.

@@ -30,7 +30,10 @@ type plan struct {
 	slotSynced bool
 }
 
-type sink struct{ kind, mode, packing, partition string }
+type sink struct {
+	kind, mode, packing, partition string
+	buffered                       bool
+}
 
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
 
@@ -51,7 +54,10 @@ func newPlan(seed uint64) *plan {
 	// One consistent sink makes all snapshot rows go through the streamer, so half of the rounds have none.
 	modes := pick(random, []string{"low_latency"}, []string{"low_latency", "ddl_consistent", "ddl_consistent", "txn_consistent", "txn_consistent"})
 	for _, kind := range pick(random, [][]string{{"kinesis"}, {"kinesis", "sqs"}, {"kinesis", "file"}, {"sqs", "file"}, {"kinesis", "sqs", "file"}}...) {
-		p.sinks = append(p.sinks, sink{kind, pick(random, modes...), pick(random, "none", "batch"), pick(random, "key", "key", "table", "pipeline")})
+		p.sinks = append(p.sinks, sink{
+			kind: kind, mode: pick(random, modes...), packing: pick(random, "none", "batch"), partition: pick(random, "key", "key", "table", "pipeline"),
+			buffered: kind != "file" && chance(60),
+		})
 	}
 
 	for _, f := range catalog() {
@@ -65,6 +71,10 @@ func newPlan(seed uint64) *plan {
 
 func (p *plan) has(kind string) bool {
 	return slices.ContainsFunc(p.sinks, func(s sink) bool { return s.kind == kind })
+}
+
+func (p *plan) buffered() []sink {
+	return slices.DeleteFunc(slices.Clone(p.sinks), func(s sink) bool { return !s.buffered })
 }
 
 func (p *plan) semantics() string {
@@ -84,6 +94,9 @@ func (s sink) block() rig.Sink {
 		s.packing = "batch"
 	}
 	lines += fmt.Sprintf("packing = %q\npartition_by = %q\n", s.packing, s.partition)
+	if s.buffered {
+		lines += fmt.Sprintf("buffer = \"s3://%s/soak\"\n", bufferBucket)
+	}
 	if s.partition != "pipeline" {
 		lines += "lanes = 8"
 	}

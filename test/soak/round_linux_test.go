@@ -3,6 +3,7 @@ package soak
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -19,6 +20,8 @@ import (
 const (
 	rows      = 300
 	leaseTime = 2 * time.Second
+
+	bufferBucket = "buffers"
 )
 
 // round is one pipeline, from its first start to the verdict.
@@ -41,6 +44,7 @@ type round struct {
 	// items is written all the time. bulk has wide rows and slow snapshots, so that its windows spill.
 	items, bulk *rig.Workload
 	stopWriters func()
+	application *application
 	probes      int
 	columns     int
 	// finished has the start times of the snapshots of items that were seen to be done.
@@ -59,6 +63,7 @@ func play(t *testing.T, all *run, plan *plan) {
 	r.streamer = r.start()
 	r.awaitLog(0, "msg=streaming")
 	r.startWriters()
+	r.startApplication()
 
 	for i, f := range plan.faults {
 		checkSpin := r.watchForSpin("and after " + f.name)
@@ -77,6 +82,7 @@ func play(t *testing.T, all *run, plan *plan) {
 	}
 
 	r.stopWriters()
+	r.application.stop()
 	r.awaitDelivery()
 	r.streamer.stop(r)
 	r.log.note("the faults are over")
@@ -85,6 +91,8 @@ func play(t *testing.T, all *run, plan *plan) {
 	if !t.Failed() {
 		r.p.Run(0, "teardown", "--yes")
 		t.Logf("%d commits, and faults %v", r.items.Commits.Load(), r.struck)
+		all.alters, all.queries = all.alters+r.application.alters, all.queries+r.application.queries
+		all.wait = max(all.wait, r.application.longest)
 		for name, n := range r.struck {
 			all.struck[name] += n
 		}
@@ -138,6 +146,7 @@ func (r *round) createPipeline() {
 		config.Functions = 3
 	}
 	r.p = rig.New(t, r.db, config)
+	r.p.Cloud.CreateBucket(bufferBucket)
 	r.sinkLink = testbed.StartProxy(t, strings.TrimPrefix(r.p.Cloud.URL, "http://"))
 	r.stateDisk, r.spillDisk, r.sinkDisk = newDisk(t, 8), newDisk(t, 8), newDisk(t, 64)
 	r.p.Env = append(r.p.Env, "TMPDIR="+r.spillDisk.dir,
@@ -188,10 +197,15 @@ func (r *round) awaitLog(from int, text string) {
 // awaitDelivery commits a row, and waits until every sink has it.
 func (r *round) awaitDelivery() {
 	r.t.Helper()
+	r.awaitDeliveryTo(r.sinks)
+}
+
+func (r *round) awaitDeliveryTo(sinks []sink) {
+	r.t.Helper()
 	r.probes++
 	name, began := fmt.Sprintf("probe-%d-", r.probes), time.Now()
 	r.db.Exec(r.t, "insert into probes values ('"+name+"')")
-	for _, s := range r.sinks {
+	for _, s := range sinks {
 		read := 0
 		r.await(name+" to reach "+s.kind, func() bool {
 			messages := r.p.Messages(s.kind)
@@ -236,6 +250,9 @@ func (r *round) finish() {
 		r.t.Fatalf("the last streamer ended with status %d", status)
 	}
 	r.p.Cloud.WaitForLateRequests()
+	if left := r.p.Cloud.Objects(bufferBucket); len(left) > 0 {
+		r.t.Errorf("the buffers still hold %v", slices.Sorted(maps.Keys(left)))
+	}
 }
 
 func (r *round) judge() {

@@ -8,6 +8,7 @@ import (
 )
 
 func (r *round) restartDatabase() {
+	defer r.application.rest()()
 	if server := r.db.Server; r.random.IntN(2) == 0 {
 		server.Stop(r.t)
 		r.struck["database restart"]++
@@ -117,6 +118,7 @@ func (r *round) failOver() {
 	r.dbLink.Stall()
 	r.hold(100*time.Millisecond, 600*time.Millisecond)
 	r.stopWriters()
+	defer r.application.rest()()
 	replica.CatchUp(r.t)
 	from := r.log.end()
 	r.dbLink.Down()

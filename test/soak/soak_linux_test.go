@@ -27,6 +27,9 @@ type run struct {
 	servers map[testbed.Kind]*testbed.Server
 	// struck counts the faults of rounds that passed.
 	struck map[string]int
+	// alters and queries count the application's statements, and wait is the longest that one took.
+	alters, queries int
+	wait            time.Duration
 	// The worst that was seen during one fault.
 	cpuShare, logRate float64
 	recovery          time.Duration
@@ -77,6 +80,7 @@ func TestSoak(t *testing.T) {
 	t.Logf("%d rounds from seed %d in %s, of which %d failed. The others had %d faults:\n%s"+
 		"at worst, during one fault: %.0f%% of a core, %.1f log lines a second, and %s to deliver again",
 		rounds, seed, time.Since(began).Round(time.Second), failed, total, &table, 100*all.cpuShare, all.logRate, all.recovery.Round(100*time.Millisecond))
+	t.Logf("the application ran %d ALTERs and %d queries, and the slowest took %s", all.alters, all.queries, all.wait.Round(time.Millisecond))
 }
 
 func (all *run) server(kind testbed.Kind) *testbed.Server {
