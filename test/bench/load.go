@@ -28,7 +28,7 @@ func (b *bench) pgbench(d *dataSet, loadLimit float64) *side {
 		defer func() { b.execute(b.command("pgbench", "--initialize", "--init-steps=d", url), "") }()
 		if loadLimit > 0 {
 			streamer := testbed.StartProcess(b, b.sluice(d, p, "run"))
-			streamer.WaitForOutput(b, "snapshot started")
+			streamer.WaitForOutput(b, "snapshot running")
 			defer func() {
 				if strings.Contains(streamer.Stderr(), "snapshot done") {
 					b.Logf("the snapshot ended before pgbench did, which flatters its rate: raise -rows")
