@@ -50,7 +50,7 @@ func (s *story) measureSnapshot(rows int) (memory int64, reads float64) {
 	s.Cloud.AcknowledgeOnly(true)
 	before := s.rowsRead()
 	streamer := s.Start("run", "--until", "caught-up")
-	testbed.EventuallyWithin(s.t, testbed.Scale[time.Duration](1, 30)*testbed.Patience, "the snapshot", func() bool { return streamer.RSS() == 0 && streamer.Exited() })
+	testbed.EventuallyWithin(s.t, testbed.Scale(testbed.Patience, 30*time.Minute), "the snapshot", func() bool { return streamer.RSS() == 0 && streamer.Exited() })
 	if sent := s.Cloud.Acknowledged().Entries; streamer.Wait(s.t) != 0 || sent != int64(rows) {
 		s.t.Fatalf("the sink got %d of %d rows", sent, rows)
 	}
