@@ -47,6 +47,9 @@ func (s *Sink) setDefaults() {
 		s.Lanes = 1
 	}
 	orElse(&s.Lanes, 64)
+	if s.Buffer != "" {
+		orElse(&s.BufferLimit, 100_000_000_000)
+	}
 }
 
 func orElse[T comparable](field *T, fallback T) {

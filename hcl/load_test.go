@@ -68,7 +68,7 @@ func TestLoad(t *testing.T) {
 		Name: "shop-eu", Semantics: gateway.ExactlyOnce, OnPositionLost: gateway.SnapshotWhenLost,
 		LeaseTime: 3 * time.Second, SettleTime: 250 * time.Millisecond, CheckpointInterval: 500 * time.Millisecond, CatalogInterval: time.Minute,
 		Source: gateway.Source{
-			Type: "postgres", URL: "postgres://db:5432/shop", User: "sluice", Password: "p@ss",
+			Type: "postgres", URL: "postgres://db:5432/shop", SnapshotURL: "postgres://replica:5432/shop", User: "sluice", Password: "p@ss",
 			Tables: patterns("public.orders", "public.café", "billing.*"), ExcludeTables: patterns("billing.tmp_*"),
 			Slot: "sluice_shop_eu", Publication: "By The DBA", ToastPlaceholder: true,
 		},
@@ -78,6 +78,7 @@ func TestLoad(t *testing.T) {
 		}},
 		Snapshot: gateway.Snapshot{
 			SkipInitial: true, SplitRows: 1000, Concurrency: 8, RowsPerSecond: 20000, AttemptTimeout: 90 * time.Second, MaxAttempts: 3, OnStale: gateway.SnapshotWhenStale,
+			LoadLimit: 0.25, PauseWhen: "select false",
 			Function: "arn:aws:lambda:eu-west-1:123456789012:function:shop:7",
 			Hooks:    []gateway.Hook{{Point: gateway.PreHighWatermark, Table: &patterns("public.orders")[0], Split: new(0), SQL: "select 1;\nselect 2\n"}},
 		},
@@ -85,6 +86,7 @@ func TestLoad(t *testing.T) {
 		Sinks: []gateway.Sink{{
 			Type: "kinesis", Name: "lake", Stream: "changes", Mode: gateway.TxnConsistent, Format: gateway.CanalJSON,
 			Packing: gateway.PackBatch, PartitionBy: gateway.ByTable, Lanes: 16, Overflow: "s3://bucket/prefix",
+			Buffer: "s3://bucket/held", BufferLimit: 2e9,
 		}, {
 			Type: "sqs", Name: "jobs", QueueURL: "https://sqs.eu-west-1.amazonaws.com/123456789012/jobs", Unordered: true,
 			Mode: gateway.LowLatency, Format: gateway.JSON, Packing: gateway.PackBatch, PartitionBy: gateway.ByKey, Lanes: 64,

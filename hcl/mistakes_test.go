@@ -20,6 +20,8 @@ func (f file) String() string {
 
 const standardQueue = "sink \"sqs\" \"q\" {\nqueue_url = \"http://localhost/1/q\"\n"
 
+const buffered = "buffer = \"s3://b/p\"\nbuffer_limit = "
+
 func orders(lines ...string) string {
 	return "table \"public.orders\" {\n" + strings.Join(lines, "\n") + "\n}"
 }
@@ -118,6 +120,34 @@ var mistakes = []struct {
 	{file{more: orders(`columns = ["id"]`, `mask = { for c in ["e"] : c => "redact" }`)}, "13:8: error: A masked column is not listed"},
 	{file{kind: "mysql", url: `"mysql://me@db"`, more: orders(`columns = ["id", "e"]`, `exclude_columns = ["E"]`)}, "both listed and excluded"},
 	{file{more: `snapshot { on_stale = "ignore" }`}, `Write "report" or "snapshot"`},
+	{file{source: `snapshot_url = "mysql://me@replica/d"`}, "Invalid snapshot_url"},
+	{file{source: `snapshot_url = "mysql://u:${secret("s")}@replica/d"`}, "must start with postgres://"},
+	{file{kind: "mysql", url: `"mysql://me@db"`, source: `snapshot_url = "mysql://replica/d?ssl-ca=ca.pem"`}, "ca_file attribute"},
+	{file{source: "ca_file = \"ca.pem\"\nsnapshot_url = \"postgres://replica/d?sslmode=disable\""}, "The snapshot_url"},
+	{file{source: `replica_url = "postgres://replica/d"`}, `Did you mean "snapshot_url"?`},
+	{file{more: `snapshot { load_limit = 0 }`}, "above 0 and up to 1"},
+	{file{more: `snapshot { load_limit = 25 }`}, "above 0 and up to 1"},
+	{file{more: `snapshot { load_limit = "25%" }`}, "such as 0.25"},
+	{file{more: `snapshot { load_limit = "NaN" }`}, "such as 0.25"},
+	{file{more: `snapshot { pause_when = true }`}, "in double quotes"},
+	{file{sink: `buffer = "s3:/bucket/prefix"`}, "s3://bucket/prefix"},
+	{file{sink: `buffer = "s3//bucket"`}, "s3://bucket/prefix"},
+	{file{sink: `buffer = "s3://"`}, "s3://bucket/prefix"},
+	{file{sink: `buffer = "gs://bucket"`}, "s3://bucket/prefix"},
+	{file{sink: `buffer = "arn:aws:s3:::bucket"`}, "s3://bucket/prefix"},
+	{file{sink: `buffer = "held"`, more: `state "redis" { url = "redis://r" }`}, "or use local state"},
+	{file{sink: `buffer = ".sluice/"`}, "the state's own folder"},
+	{file{sink: `buffer = "state/p/blobs"`, more: `state "local" { dir = "state" }`}, "the state's own folder"},
+	{file{sink: `buffer = "p.hcl"`}, "the pipeline file itself"},
+	{file{sink: `buffer = "x/held"`, more: `sink "file" "a" { path = "x" }`}, `buffer of sink "k" needs a folder`},
+	{file{more: "sink \"file\" \"a\" {\npath = \"x\"\nbuffer = \"x\"\n}"}, "where a sink writes its file"},
+	{file{sink: `buffer_limit = "1GB"`}, "needs a buffer"},
+	{file{sink: buffered + "100"}, "at least 16MB"},
+	{file{sink: buffered + `"0GB"`}, "must be a size"},
+	{file{sink: buffered + `"-1GB"`}, "must be a size"},
+	{file{sink: buffered + `"1,5GB"`}, "must be a size"},
+	{file{sink: buffered + `"10 gigs"`}, "must be a size"},
+	{file{sink: buffered + `"10EB"`}, "must be a size"},
 	{file{more: "settle_time = 0"}, "duration from 1ms"},
 	{file{more: `lease_time = "soon"`}, `such as "500ms"`},
 	{file{more: "locals {\na = local.b\nb = local.a\n}"}, "depends on itself"},
@@ -158,6 +188,27 @@ func TestAllowListsThatAreNoMistake(t *testing.T) {
 	p := load(t, t.TempDir(), file{more: orders(`columns = null`, `exclude_columns = ["e"]`)}.String())
 	if p.Tables[0].Columns != nil || p.Snapshot.OnStale != "report" {
 		t.Errorf("by default, got columns %q and on_stale %q", p.Tables[0].Columns, p.Snapshot.OnStale)
+	}
+}
+
+func TestBuffersThatAreNoMistake(t *testing.T) {
+	dir := t.TempDir()
+	for lines, want := range map[string]string{
+		"":                           " 0",
+		`buffer = "s3://b"`:          "s3://b 100000000000",
+		`buffer = ".sluice/held"`:    dir + "/.sluice/held 100000000000",
+		`buffer = "./a:b"`:           dir + "/a:b 100000000000",
+		buffered + `"16MB"`:          "s3://b/p 16000000",
+		buffered + `" 1.5 gib"`:      "s3://b/p 1610612736",
+		buffered + "64 * 1000 * 1e3": "s3://b/p 64000000",
+	} {
+		if s := load(t, dir, file{sink: lines}.String()).Sinks[0]; fmt.Sprint(s.Buffer, " ", s.BufferLimit) != want {
+			t.Errorf("%s gave %q and %d", lines, s.Buffer, s.BufferLimit)
+		}
+	}
+	unknown := file{sink: "buffer = env(\"TEST_UNSET\")\nbuffer_limit = \"1GB\"", more: `state "redis" { url = "redis://r" }`}
+	if _, err := hcl.Validate(t.Context(), write(t, dir, "p.hcl", unknown.String())); err != nil {
+		t.Error(err)
 	}
 }
 
@@ -257,6 +308,9 @@ var leaks = []string{
 	file{url: `postgres://u:hunter2@db/d`}.String(),
 	file{url: `env("postgres://u:hunter2@db/d")`}.String(),
 	file{url: `env("TEST_SECRET")`}.String(),
+	file{source: `snapshot_url = "mysql://u:hunter2@replica/d"`}.String(),
+	file{source: `snapshot_url = "postgres://u:hunter2/d"`}.String(),
+	file{source: `snapshot_url = env("TEST_SECRET")`}.String(),
 	file{source: `pasword = "hunter2"`}.String(),
 	file{source: `password = hunter2`}.String(),
 	file{source: `password "hunter2"`}.String(),

@@ -13,6 +13,7 @@ pipeline "shop-eu" {
 
   source "postgres" {
     url             = "postgres://db:5432/shop"
+    snapshot_url    = "postgres://replica:5432/shop"
     user            = "sluice"
     password        = env("TEST_PASSWORD", "p@ss")
     tables          = concat(local.tables, ["billing.*"])
@@ -33,6 +34,8 @@ pipeline "shop-eu" {
     split_rows      = 1000
     concurrency     = 8
     rows_per_second = 20000
+    load_limit      = 0.25
+    pause_when      = "select false"
     function        = "arn:aws:lambda:eu-west-1:123456789012:function:shop:7"
     attempt_timeout = "1m30s"
     max_attempts    = 3
@@ -61,6 +64,8 @@ pipeline "shop-eu" {
     partition_by = "table"
     lanes        = 16
     overflow     = "s3://bucket/prefix"
+    buffer       = "s3://bucket/held"
+    buffer_limit = "2GB"
   }
 
   sink "sqs" "jobs" {

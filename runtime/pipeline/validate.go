@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"path/filepath"
 	"slices"
 
@@ -32,6 +33,7 @@ func validate(p *gateway.Pipeline, env sink.Env) error {
 		refuseIf(min(p.LeaseTime, p.SettleTime, p.CheckpointInterval, p.CatalogInterval, s.AttemptTimeout) < 0,
 			"a time, interval or timeout is negative", "make it positive, or zero for its default"),
 		refuseIf(min(s.SplitRows, s.Concurrency, s.RowsPerSecond, s.MaxAttempts) < 0, "a number in Snapshot is negative", "make it positive, or zero for its default"),
+		refuseIf(math.IsNaN(s.LoadLimit) || s.LoadLimit < 0 || s.LoadLimit > 1, "Snapshot.LoadLimit is not a share", "make it above 0 and up to 1, or zero for no limit"),
 	)
 	for _, hook := range s.Hooks {
 		err = cmp.Or(err, oneOf("a hook's Point", hook.Point, gateway.PreLowWatermark, gateway.PostLowWatermark, gateway.PreHighWatermark, gateway.PostHighWatermark))
@@ -46,7 +48,8 @@ func validate(p *gateway.Pipeline, env sink.Env) error {
 	}
 	for i := range p.Sinks {
 		config, earlier := &p.Sinks[i], p.Sinks[:i]
-		err = cmp.Or(err, validateSink(config, earlier), validateFormat(config), validateType(config, earlier, env))
+		err = cmp.Or(err, validateSink(config, earlier), validateFormat(config), validateType(config, earlier, env),
+			declare.FirstProblem(destinations.BufferConflicts(p, config, earlier)))
 	}
 	return err
 }
@@ -100,6 +103,7 @@ func validateSink(s *gateway.Sink, earlier []gateway.Sink) error {
 		oneOf("Packing"+of, s.Packing, gateway.PackNone, gateway.PackBatch),
 		oneOf("PartitionBy"+of, s.PartitionBy, gateway.ByKey, gateway.ByTable, gateway.ByPipeline),
 		refuseIf(s.Lanes < 0, "Lanes"+of+" is negative", "make it positive, or zero for its default"),
+		refuseIf(s.BufferLimit != 0 && s.Buffer == "", "BufferLimit"+of+" limits nothing", "set Buffer too, or leave it zero"),
 		refuseIf(slices.ContainsFunc(earlier, func(other gateway.Sink) bool { return other.Name == s.Name }), "the name"+of+" is used twice", "rename one"),
 	)
 }

@@ -47,7 +47,7 @@ var Schema = map[string]Kind{
 	},
 	"source": {
 		Labels:     []string{"type"},
-		Attributes: []string{"url", "user", "password", "ca_file", "tables", "exclude_tables"},
+		Attributes: []string{"url", "snapshot_url", "user", "password", "ca_file", "tables", "exclude_tables"},
 		Types:      []Type{{"postgres", []string{"slot", "publication", "unchanged_toast"}}, {"mysql", []string{"server_id"}}},
 		Example:    `source "postgres" { ... }`,
 	},
@@ -57,7 +57,7 @@ var Schema = map[string]Kind{
 		Example:    `table "public.orders" { ... }`,
 	},
 	"snapshot": {
-		Attributes: []string{"initial", "split_rows", "concurrency", "rows_per_second", "function", "attempt_timeout", "max_attempts", "on_stale"},
+		Attributes: []string{"initial", "split_rows", "concurrency", "rows_per_second", "load_limit", "pause_when", "function", "attempt_timeout", "max_attempts", "on_stale"},
 		Blocks:     []string{"hook"},
 		Example:    `snapshot { ... }`,
 	},
@@ -74,7 +74,7 @@ var Schema = map[string]Kind{
 	},
 	"sink": {
 		Labels:     []string{"type", "name"},
-		Attributes: []string{"mode", "format", "packing", "partition_by", "lanes", "tables", "ops"},
+		Attributes: []string{"mode", "format", "packing", "partition_by", "lanes", "tables", "ops", "buffer", "buffer_limit"},
 		Types:      sinkTypes(),
 		Blocks:     []string{"registry"},
 		Example:    `sink "stdout" "out" {}`,
@@ -91,5 +91,5 @@ var synonyms = map[string]string{
 	"mariadb": "mysql", "pg": "postgres", "valkey": "redis", "console": "stdout", "debezium": "json", "jsonl": "json",
 	"read": "r", "snapshot": "r", "insert": "c", "create": "c", "i": "c", "update": "u", "delete": "d", "truncate": "t",
 	"username": "user", "host": "url", "dsn": "url", "uri": "url", "directory": "dir", "path": "dir", "queue": "queue_url", "url": "queue_url",
-	"include_columns": "columns",
+	"include_columns": "columns", "replica_url": "snapshot_url",
 }

@@ -46,6 +46,7 @@ func (b *block) sink() {
 		b.Mistake(b.at("packing"), "Mode txn_consistent always packs", "A message holds whole transactions. Remove packing.")
 	}
 	sinkLanes(b, &s)
+	sinkBuffer(b, &s)
 	b.pipeline.Sinks = append(b.pipeline.Sinks, s)
 }
 
@@ -109,6 +110,19 @@ func sinkLanes(b *block, s *gateway.Sink) {
 	if oneLane {
 		s.Lanes = 1
 	}
+}
+
+func sinkBuffer(b *block, s *gateway.Sink) {
+	s.Buffer, s.BufferLimit = b.text("buffer"), b.size("buffer_limit")
+	if destinations.IsFolder(s.Buffer) {
+		if s.Buffer = b.localPath("buffer", s.Buffer); s.Buffer == b.file.Origin {
+			b.invalid("buffer", `It is the pipeline file itself. Name a folder, such as "./buffer".`)
+		}
+	}
+	if s.BufferLimit != 0 && b.unset("buffer") {
+		b.Mistake(b.at("buffer_limit"), "buffer_limit needs a buffer", `Add buffer = "s3://bucket/prefix", or remove buffer_limit.`)
+	}
+	b.report(destinations.BufferConflicts(&b.pipeline, s, b.pipeline.Sinks))
 }
 
 func registry(b *block) *gateway.Registry {

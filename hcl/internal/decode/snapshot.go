@@ -19,6 +19,8 @@ func (b *block) snapshot() {
 	s.SplitRows = b.count("split_rows", MaxSplitRows)
 	s.Concurrency = b.count("concurrency", MaxConcurrency)
 	s.RowsPerSecond, _ = b.integer("rows_per_second", 0, math.MaxInt32)
+	s.LoadLimit = b.share("load_limit")
+	s.PauseWhen = b.text("pause_when")
 	s.MaxAttempts = b.count("max_attempts", MaxAttempts)
 	s.AttemptTimeout = b.duration("attempt_timeout", time.Millisecond)
 	s.OnStale = choice(b, "on_stale", gateway.ReportWhenStale, gateway.SnapshotWhenStale)

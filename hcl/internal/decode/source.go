@@ -21,11 +21,11 @@ func (b *block) source(pipeline *block) {
 	s.Type = b.variant
 	switch b.variant {
 	case "postgres":
-		s.URL = b.serverURL(serverurl.Postgres)
+		s.URL, s.SnapshotURL = b.serverURL(serverurl.Postgres), b.optionalURL("snapshot_url", serverurl.Postgres)
 		b.slotAndPublication(pipeline)
 		s.ToastPlaceholder = choice(b, "unchanged_toast", "fetch", "placeholder") == "placeholder"
 	case "mysql":
-		s.URL = b.serverURL(serverurl.MySQL)
+		s.URL, s.SnapshotURL = b.serverURL(serverurl.MySQL), b.optionalURL("snapshot_url", serverurl.MySQL)
 		s.ServerID = uint32(b.count("server_id", math.MaxUint32))
 	}
 	s.User, s.Password, s.CA = b.text("user"), b.password(), b.certificates()

@@ -11,11 +11,16 @@ import (
 	"github.com/sluice/sluice/internal/serverurl"
 )
 
-// serverURL reads the url attribute, and refuses what the server's client would.
+// serverURL reads the required attribute url.
 func (b *block) serverURL(kind *serverurl.Kind) string {
 	b.require("url", strconv.Quote(kind.Example))
-	raw := b.text("url")
-	if value := b.value("url"); !value.IsKnown() && value.Type() == cty.String {
+	return b.optionalURL("url", kind)
+}
+
+// optionalURL reads a server's URL, and refuses what its client would.
+func (b *block) optionalURL(name string, kind *serverurl.Kind) string {
+	raw := b.text(name)
+	if value := b.value(name); !value.IsKnown() && value.Type() == cty.String {
 		// The start of a template is known even if its password is not.
 		if start := value.Range().StringPrefix(); strings.Contains(start, "://") && serverurl.KindOf(start) != kind {
 			raw = start
@@ -26,8 +31,8 @@ func (b *block) serverURL(kind *serverurl.Kind) string {
 	}
 	normal, err := kind.Normalize(raw)
 	if err == nil {
-		// A program that loads the file may set the user afterwards, so only Offline insists on one.
-		hasUser := !b.unset("user") || b.extent != Offline
+		// A program that loads the file may set the user afterwards, so only Offline insists on one. A replica has the source's.
+		hasUser := !b.unset("user") || b.extent != Offline || name != "url"
 		err = kind.Check(normal, serverurl.Attributes{User: hasUser, CA: b.given("ca_file")})
 	}
 	wrong, refused := errors.AsType[*serverurl.Error](err)
@@ -37,11 +42,11 @@ func (b *block) serverURL(kind *serverurl.Kind) string {
 	advice := fmt.Sprintf("%s. %s%s.", wrong.Fault, strings.ToUpper(wrong.Fix[:1]), wrong.Fix[1:])
 	switch other := serverurl.KindOf(raw); {
 	case wrong.NeedsTLS:
-		b.Mistake(b.at("ca_file"), "ca_file needs TLS", "The url "+advice)
-	case b.Type == "source" && other != nil && other != kind && other != serverurl.Redis:
-		b.invalid("url", fmt.Sprintf("Did you mean source %q? It %s", other.Name, advice))
+		b.Mistake(b.at("ca_file"), "ca_file needs TLS", "The "+name+" "+advice)
+	case b.Type == "source" && name == "url" && other != nil && other != kind && other != serverurl.Redis:
+		b.invalid(name, fmt.Sprintf("Did you mean source %q? It %s", other.Name, advice))
 	default:
-		b.invalid("url", "It "+advice)
+		b.invalid(name, "It "+advice)
 	}
 	return normal
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/dustin/go-humanize"
 	"github.com/hashicorp/hcl/v2"
 	"github.com/zclconf/go-cty/cty"
 
@@ -151,6 +152,33 @@ func (b *block) integer(name string, lowest, highest int64) (n int, known bool) 
 func (b *block) count(name string, highest int64) int {
 	n, _ := b.integer(name, 1, highest)
 	return n
+}
+
+// share reads a part of a whole.
+func (b *block) share(name string) float64 {
+	text, known := b.scalar(name)
+	if !known {
+		return 0
+	}
+	if share, err := strconv.ParseFloat(text, 64); err == nil && share > 0 && share <= 1 {
+		return share
+	}
+	b.invalid(name, "It must be a number above 0 and up to 1, such as 0.25 for a quarter.")
+	return 0
+}
+
+func (b *block) size(name string) int64 {
+	text, known := b.scalar(name)
+	if !known {
+		return 0
+	}
+	// The library drops commas, and so would take 1,5GB for 15GB.
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size == 0 || size > math.MaxInt64 || strings.Contains(text, ",") {
+		b.invalid(name, `It must be a size, such as "500MB", "1.5TB" or "100GiB".`)
+		return 0
+	}
+	return int64(size)
 }
 
 func (b *block) duration(name string, shortest time.Duration) time.Duration {
