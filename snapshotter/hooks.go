@@ -60,6 +60,9 @@ func (h *Hooks) at(point gateway.HookPoint) *Hook {
 }
 
 func (s *snapshotter) runHooks(ctx context.Context, point gateway.HookPoint, split gateway.Split) error {
+	if split.Index < 0 {
+		return nil
+	}
 	for _, hooks := range s.hooks {
 		if hook := *hooks.at(point); hook != nil {
 			if err := s.runHook(ctx, hook, split); err != nil {

@@ -3,7 +3,8 @@
 //
 // An attempt does nothing unless it has claimed its work in the state, starts
 // no request to a sink once that claim may have lapsed, and uses memory that
-// does not grow with the split. It knows no particular database.
+// does not grow with the split. It waits for nothing but the database while it
+// reads. It knows no particular database.
 package snapshotter
 
 import (
@@ -11,29 +12,18 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"runtime"
 	"time"
 
-	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/wiring"
 )
 
-const (
-	// finishTime is kept back from an invocation's deadline for posting the outcome.
-	finishTime = 3 * time.Second
-	// turnRows is how many rows an attempt writes before it lets live changes have the processor.
-	// Go would otherwise leave it there for 10 ms.
-	turnRows = 100
-)
+// finishTime is kept back from an invocation's deadline for posting the outcome.
+const finishTime = 3 * time.Second
 
-var (
-	errDeadline  = errors.New("the attempt ran out of time")
-	errStageFull = errors.New("the split is too large to stage")
-)
+var errDeadline = errors.New("the attempt ran out of time")
 
 type snapshotter struct {
 	wiring.Snapshotter
@@ -85,98 +75,23 @@ func (s *snapshotter) perform(ctx context.Context, order *attempt.Order, claim s
 	defer stop()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errDeadline)
 	defer cancel()
+	ctx, divert := context.WithCancelCause(ctx)
+	defer divert(nil)
 
-	r := &reading{snapshotter: s, order: order, output: &stage{claim: claim, limit: order.StageLimit}}
+	r := &reading{snapshotter: s, order: order, timeout: timeout, output: &stage{claim: claim}}
 	if len(order.Sinks) > 0 {
-		r.output = &direct{open: s.OpenSink, names: order.Sinks, position: order.Position, guard: claim.Err}
+		r.output = newDirect(&s.Snapshotter, order, claim.Err, timeout, divert)
 	}
 	err := r.steps(ctx)
-	r.output.close()
 	if err != nil && ctx.Err() != nil && !backoff.IsProblem(err) {
 		if cause := context.Cause(ctx); !errors.Is(err, cause) {
 			err = fmt.Errorf("%w: %s", cause, err.Error())
 		}
 	}
-
-	outcome := attempt.OutcomeOf(err)
-	if errors.Is(err, errStageFull) || errors.Is(err, errDeadline) && r.moving && r.rows > 0 {
-		outcome.Result = attempt.TooLarge
+	outcome := r.judge(err)
+	r.output.finish(&outcome, err)
+	if outcome.Result != attempt.TooLarge {
+		outcome.Rows = r.read
 	}
-	outcome.Rows, outcome.Watermark = r.rows, r.watermark
-	r.output.describe(&outcome)
 	return outcome
-}
-
-// reading is one attempt under way.
-type reading struct {
-	*snapshotter
-	order  *attempt.Order
-	output output
-
-	rows      int64
-	watermark []byte
-	// moving is set while time goes to the rows, so that a smaller split would help.
-	moving bool
-}
-
-func (r *reading) steps(ctx context.Context) error {
-	split := r.order.Split
-	if err := r.runHooks(ctx, gateway.PreLowWatermark, split); err != nil {
-		return err
-	}
-	if err := r.Reader.AwaitVisible(ctx, r.order.Passed); err != nil {
-		return fmt.Errorf("wait for the low watermark: %w", err)
-	}
-	if err := r.runHooks(ctx, gateway.PostLowWatermark, split); err != nil {
-		return err
-	}
-	r.moving = true
-	if err := r.read(ctx); err != nil {
-		return err
-	}
-	r.moving = false
-	if err := r.runHooks(ctx, gateway.PreHighWatermark, split); err != nil {
-		return err
-	}
-	// Rows sent straight to the sinks need no mark in the log: a change that the
-	// replay misses is sent after the flush barrier anyway.
-	if len(r.order.Sinks) == 0 {
-		var err error
-		if r.watermark, err = r.Reader.HighWatermark(ctx); err != nil {
-			return fmt.Errorf("take the high watermark: %w", err)
-		}
-	}
-	return r.runHooks(ctx, gateway.PostHighWatermark, split)
-}
-
-func (r *reading) read(ctx context.Context) error {
-	view, err := shape.RulesOf(r.Pipeline).View(r.order.Split.Table, r.order.Past)
-	if err != nil {
-		return err
-	}
-	if err := r.output.begin(ctx, view.Table); err != nil {
-		return err
-	}
-	var buffer shape.Buffer
-	rate, start := r.order.RowsPerSecond, time.Now()
-	stride := max(1, int64(rate/50))
-	pace := func() error {
-		return backoff.Sleep(ctx, time.Duration(float64(r.rows)/rate*float64(time.Second))-time.Since(start))
-	}
-	err = r.Reader.Read(ctx, r.order.Split, func(row gateway.Row) error {
-		if r.rows++; r.rows%turnRows == 0 {
-			runtime.Gosched()
-		}
-		if err := r.output.write(ctx, view.Apply(&buffer, row)); err != nil || rate == 0 || r.rows%stride != 0 {
-			return err
-		}
-		return pace()
-	})
-	if err == nil && rate > 0 {
-		err = pace()
-	}
-	if err != nil {
-		return err
-	}
-	return r.output.flush(ctx)
 }

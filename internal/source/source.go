@@ -34,6 +34,8 @@ var (
 	ErrColumnsChanged = errors.New("the table's columns have changed")
 	// ErrGaveWay says that a read was cancelled, or never began, for the sake of another session's lock.
 	ErrGaveWay = errors.New("the read gave way to a session that needs the table")
+	// ErrReplicaUnready says that the replica on which splits are read is out of reach, or has not caught up.
+	ErrReplicaUnready = errors.New("waiting for the replica at snapshot_url")
 	// ErrRewritten says that a table without a key was stored anew, so that its bounds mean nothing any more.
 	ErrRewritten = errors.New("the table has no key, and was rewritten")
 )

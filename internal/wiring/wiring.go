@@ -37,7 +37,9 @@ type Snapshotter struct {
 	Store    state.Store
 	// OpenSink opens the named sink, which calls guard before each request.
 	OpenSink func(ctx context.Context, name string, guard func() error) (Sink, error)
-	Log      *slog.Logger
+	// SinkProgress counts the messages that the named sink has stored, and says why it is failing, if it is. It does no I/O.
+	SinkProgress func(name string) (stored int64, failing error)
+	Log          *slog.Logger
 }
 
 // Sink is where changes and snapshot rows go. It applies its own filters.

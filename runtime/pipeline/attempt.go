@@ -34,5 +34,11 @@ func (p *Pipeline) Attempt(ctx context.Context, payload json.RawMessage) (json.R
 
 func (p *Pipeline) runAttempt(ctx context.Context, targets *targets, order *attempt.Order) error {
 	parts := wiring.Snapshotter{Pipeline: p.config, Reader: p.source, Store: p.store, OpenSink: targets.side, Log: p.log}
+	parts.SinkProgress = func(name string) (int64, error) {
+		if target := targets.opened()[name]; target != nil {
+			return target.Stats().Messages, target.Failing()
+		}
+		return 0, nil
+	}
 	return snapshotter.Run(ctx, parts, order, p.hooks...)
 }

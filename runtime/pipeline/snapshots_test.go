@@ -279,8 +279,8 @@ func TestCancellingForOneSinkLeavesTheOthers(t *testing.T) {
 }
 
 func TestAKeylessTableThatOutlastsItsAttemptIsNotSentOverAndOver(t *testing.T) {
-	r := newRig(t, testbed.Postgres)
-	r.db.Exec(t, "alter table t drop constraint t_pkey, replica identity full; insert into t select n, 0 from generate_series(1, 9000) n")
+	r := newRig(t, testbed.MariaDB)
+	r.db.Exec(t, "alter table t drop primary key; insert into t select seq, 0 from seq_1_to_9000")
 	r.config.Snapshot = gateway.Snapshot{RowsPerSecond: 100, AttemptTimeout: 2 * time.Second}
 	var attempts atomic.Int32
 	r.wantError(r.catchUp(pipeline.WithHooks(snapshotter.Hooks{PostLowWatermark: func(context.Context, gateway.Split, *sql.Conn) error {

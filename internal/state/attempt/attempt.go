@@ -19,7 +19,7 @@ import (
 // Protocol changes whenever a streamer and a function of different releases would misunderstand each other.
 // A function also serves the streamers of earlier ones, back to oldestProtocol.
 const (
-	Protocol       = 2
+	Protocol       = 3
 	oldestProtocol = 1
 )
 
@@ -94,7 +94,7 @@ const (
 	// GaveWay and Rewritten stand for the source's errors of those names.
 	GaveWay   Result = "gave_way"
 	Rewritten Result = "rewritten"
-	// Postponed says that the attempt did not run, or waited for a sink in vain, through no fault of the split's.
+	// Postponed says that the attempt did not run, or waited in vain for a sink or a replica, through no fault of the split's.
 	Postponed Result = "postponed"
 )
 
@@ -131,7 +131,7 @@ func OutcomeOf(err error) Outcome {
 		return Outcome{Result: GaveWay, Error: err.Error()}
 	case errors.Is(err, source.ErrRewritten):
 		return Outcome{Result: Rewritten, Error: err.Error()}
-	case errors.Is(err, ErrMismatch), errors.Is(err, ErrThrottled):
+	case errors.Is(err, ErrMismatch), errors.Is(err, ErrThrottled), errors.Is(err, source.ErrReplicaUnready):
 		return Outcome{Result: Postponed, Error: err.Error()}
 	}
 	finding := gateway.Failed("", err, "")

@@ -10,7 +10,7 @@ import (
 const valid = `{"protocol":1,"hash":"h","id":"a","split":{"table":{"schema":"s","name":"t","columns":[{"name":"id"}],"key":[0]}}}`
 
 func TestMismatchIsRefusedBeforeTheRestIsRead(t *testing.T) {
-	for _, payload := range []string{`{"protocol":3,"hash":"h","split":7}`, `{"protocol":1,"hash":"other"}`} {
+	for _, payload := range []string{`{"protocol":99,"hash":"h","split":7}`, `{"protocol":1,"hash":"other"}`} {
 		if _, err := attempt.ParseOrder([]byte(payload), "h"); !errors.Is(err, attempt.ErrMismatch) {
 			t.Errorf("%s gave %v", payload, err)
 		} else if outcome := attempt.OutcomeOf(err); outcome.Result != attempt.Postponed {

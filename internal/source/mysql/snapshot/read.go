@@ -59,9 +59,8 @@ func (r *Reader) HasRows(ctx context.Context, split gateway.Split) (found bool, 
 
 // Bound walks the key's index to the split's nth row.
 func (r *Reader) Bound(ctx context.Context, split gateway.Split, n int) (gateway.Key, error) {
-	if n < 1 || len(split.Table.Key) == 0 {
-		return nil, fmt.Errorf("table %s cannot be split at row %d: that needs a key, and a row from 1 up",
-			split.Table.TableName, n)
+	if len(split.Table.Key) == 0 {
+		return nil, nil
 	}
 	var key gateway.Key
 	found := 0
