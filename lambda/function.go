@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -115,17 +116,20 @@ type snapshotResponse struct {
 }
 
 func (f *function) snapshot(ctx context.Context, s *snapshot) (any, error) {
-	id, err := f.pipeline.Snapshot(ctx, pipeline.SnapshotRequest{Tables: s.Tables, Sink: s.Sink, Where: s.Where, Cancel: s.Cancel, Dismiss: s.Dismiss})
+	id, err := f.pipeline.Snapshot(ctx, pipeline.SnapshotRequest{
+		Tables: s.Tables, Sink: s.Sink, Where: s.Where, Cancel: s.Cancel, Dismiss: s.Dismiss, Pause: s.Pause, Resume: s.Resume,
+	})
 	response := snapshotResponse{ID: id}
 	if err != nil || !s.Wait {
 		return response, err
 	}
 	err = f.pipeline.Wait(ctx, id, func(progress pipeline.Progress) { response.Snapshots = progress.Snapshots })
 	if err != nil && ctx.Err() != nil {
-		err = &gateway.Problem{
-			Err: fmt.Errorf("the function's time ran out while it waited, but request %s stands", id),
-			Fix: `do not ask again: follow it with {"status":{}}`,
+		cause := fmt.Errorf("the function's time ran out while it waited, but request %s stands", id)
+		if i := slices.IndexFunc(response.Snapshots, func(s pipeline.SnapshotStatus) bool { return s.Paused != "" }); i >= 0 {
+			cause = fmt.Errorf("%w; the snapshot of %s is paused: %s", cause, response.Snapshots[i].Table, response.Snapshots[i].Paused)
 		}
+		err = &gateway.Problem{Err: cause, Fix: `do not ask again: follow it with {"status":{}}`}
 	}
 	return response, err
 }

@@ -38,6 +38,8 @@ type snapshot struct {
 	Wait    bool     `json:"wait"`
 	Cancel  bool     `json:"cancel"`
 	Dismiss bool     `json:"dismiss"`
+	Pause   bool     `json:"pause"`
+	Resume  bool     `json:"resume"`
 }
 
 type status struct {
@@ -124,7 +126,7 @@ func explain(err error) error {
 		return fmt.Errorf("the payload's %s takes %s", wrong.Field, want)
 	}
 	if field, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
-		return fmt.Errorf("the payload has an unknown field %.80s; %s; snapshot takes tables, sink, where, wait, cancel and dismiss; reset and teardown take pipeline, force and yes",
+		return fmt.Errorf("the payload has an unknown field %.80s; %s; snapshot takes tables, sink, where, wait, cancel, dismiss, pause and resume; reset and teardown take pipeline, force and yes",
 			field, payloadHelp)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

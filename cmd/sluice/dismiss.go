@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"strings"
-	"time"
 
 	"github.com/sluice/sluice/runtime/pipeline"
 )
@@ -28,9 +27,7 @@ func (a *app) dismiss(ctx context.Context, t target, request pipeline.SnapshotRe
 		return nil
 	}
 
-	meter := newMeter(a, t.file, time.Now)
-	// A refusal comes as a failed snapshot, which has no rows to count.
-	if err := t.await(ctx, id, func(p pipeline.Progress) { meter.update(pipeline.Progress{Leader: p.Leader}) }); err != nil {
+	if err := a.awaitTakeUp(ctx, t, id); err != nil {
 		return err
 	}
 	after, err := t.staleAmong(ctx, request)

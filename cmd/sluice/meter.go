@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -28,6 +29,7 @@ type meter struct {
 	rows, total      int64
 	tables, ended    int
 	stalled, drawn   bool
+	pauses           []string
 }
 
 type sample struct {
@@ -53,6 +55,7 @@ func (m *meter) update(progress pipeline.Progress) {
 		m.app.note("Waiting for a streamer. To start one: sluice run %s", shellWord(m.file))
 	}
 	m.stalled = stalled
+	m.notePauses(pauses(progress.Snapshots))
 	switch out := m.app.stderr; {
 	case stalled || m.tables == 0:
 	case out.terminal && !m.app.jsonLogs:
@@ -63,6 +66,16 @@ func (m *meter) update(progress pipeline.Progress) {
 		m.app.note("%s", m.line())
 		m.printed = now
 	}
+}
+
+func (m *meter) notePauses(pauses []string) {
+	for _, pause := range pauses {
+		if !slices.Contains(m.pauses, pause) {
+			m.clear()
+			m.app.note("Paused: %s", pause)
+		}
+	}
+	m.pauses = pauses
 }
 
 func (m *meter) count(snapshots []pipeline.SnapshotStatus) {
@@ -99,6 +112,9 @@ func (m *meter) line() string {
 			left := min(float64(m.total-m.rows)/rate, 1e9)
 			parts = append(parts, (time.Duration(left+0.5)*time.Second).String()+" left")
 		}
+	}
+	if len(m.pauses) > 0 {
+		parts = append(parts, "paused")
 	}
 	if m.tables > 1 {
 		parts = append(parts, fmt.Sprintf("%d of %d tables", m.ended, m.tables))

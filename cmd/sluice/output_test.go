@@ -45,6 +45,17 @@ func TestMeterCountsOneRow(t *testing.T) {
 	}
 }
 
+func TestMeterSaysEachPauseOnce(t *testing.T) {
+	s := newSession("")
+	m := newMeter(s.app, "p.hcl", func() time.Time { return time.Unix(1e9, 0) })
+	for _, reason := range []string{"busy", "busy", "", "asked"} {
+		m.update(pipeline.Progress{Leader: "l", Snapshots: []pipeline.SnapshotStatus{{Table: "a.b", State: "running", Paused: reason}}})
+	}
+	if got := s.err.String(); got != "Paused: a.b: busy\n0 rows, paused\nPaused: a.b: asked\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestSlotReminder(t *testing.T) {
 	for _, c := range []struct{ phase, leader, want string }{
 		{"streaming", "", "Replication slot s keeps retaining log on the database, so that the next run misses nothing."},
@@ -65,7 +76,10 @@ func TestShowStatus(t *testing.T) {
 		Pipeline: "shop", Phase: "streaming", Leader: "host-1", Position: "P", LagSeconds: 61.52, LagBytes: new(int64(512)), RetainedBytes: new(int64(3 << 29)),
 		Snapshots: []pipeline.SnapshotStatus{
 			{Table: "public.a\nb", Sinks: []string{"x", "y"}, State: "failed", Rows: 1200, EstimatedRows: 5000, Splits: 2, ChangesWithheld: true, Error: "denied"},
+			{Table: "public.c", Sinks: []string{"x"}, State: "running", Paused: "busy"},
+			{Table: "public.d", Sinks: []string{"x"}, State: "waiting", Paused: "busy"},
 		},
+		Sinks: []pipeline.SinkStatus{{Name: "x", State: "ok"}, {Name: "y", State: "stopped", Error: "no stream\nfix: make it", BufferBytes: 3 << 20}},
 	})
 	const want = `Pipeline      shop
 Phase         streaming
@@ -73,9 +87,16 @@ Leader        host-1
 Position      P
 Lag           1m1.5s, 512 B
 Retained log  1.5 GiB
+Sink          x is ok
+Sink          y is stopped, with 3.0 MiB in its buffer
+                no stream
+                fix: make it
 
-SNAPSHOT       SINKS  STATE   ROWS                  SPLITS
-"public.a\nb"  x, y   failed  1,200 of about 5,000  2
+SNAPSHOT       SINKS  STATE             ROWS                  SPLITS
+"public.a\nb"  x, y   failed            1,200 of about 5,000  2
+public.c       x      running (paused)  0                     0
+public.d       x      waiting (paused)  0                     0
+paused: public.c and 1 other snapshot: busy
 note: "public.a\nb": changes are withheld for rows that its snapshot has not sent yet
 error: "public.a\nb": denied
 `

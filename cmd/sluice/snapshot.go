@@ -22,6 +22,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 		Long:  "Ask for a snapshot. The request waits in the state if no streamer runs.",
 		Example: `  sluice snapshot shop.hcl --wait
   sluice snapshot shop.hcl --table public.orders --sink lake --where "id between 100 and 200"
+  sluice snapshot shop.hcl --table public.orders --pause
   sluice snapshot shop.hcl --table public.orders --cancel
   sluice snapshot shop.hcl --table public.orders --dismiss`,
 		Args:              oneFile,
@@ -38,15 +39,25 @@ func (a *app) snapshotCommand() *cobra.Command {
 					return usagef("--table: %w", err)
 				}
 			}
+			var instead []string
+			for _, name := range []string{"dismiss", "cancel", "pause", "resume"} {
+				if cmd.Flag(name).Value.String() == "true" {
+					instead = append(instead, "--"+name)
+				}
+			}
 			switch {
+			case len(instead) > 1:
+				return usagef("%s and %s do not go together: run one after the other", instead[0], instead[1])
+			case (request.Pause || request.Resume) && request.Where != "":
+				return usagef("%s takes no --where: it applies to the snapshots of whole tables", instead[0])
 			case request.Cancel && request.Where != "":
 				return usagef("--cancel takes no --where: it ends the snapshots of whole tables")
 			case request.Dismiss && request.Where != "":
 				return usagef("--dismiss takes no --where: it ends the staleness of whole tables")
-			case request.Dismiss && request.Cancel:
-				return usagef("--dismiss and --cancel do not go together: run one after the other")
 			case request.Dismiss && len(request.Tables) == 0:
 				return usagef("--dismiss needs a --table: name the stale ones, or '*.*' for all")
+			case request.Pause || request.Resume:
+				return a.withPipeline(cmd.Context(), args, func(t target) error { return a.pause(cmd.Context(), t, request, wait) })
 			case request.Dismiss:
 				return a.withPipeline(cmd.Context(), args, func(t target) error { return a.dismiss(cmd.Context(), t, request, wait) })
 			}
@@ -58,6 +69,8 @@ func (a *app) snapshotCommand() *cobra.Command {
 	cmd.Flags().StringVar(&request.Where, "where", "", "only rows that meet this `SQL` condition")
 	cmd.Flags().BoolVar(&wait, "wait", false, "show progress until it ends, and exit with 1 if it failed")
 	cmd.Flags().BoolVar(&request.Cancel, "cancel", false, "end unfinished snapshots instead")
+	cmd.Flags().BoolVar(&request.Pause, "pause", false, "stop unfinished snapshots instead, until --resume")
+	cmd.Flags().BoolVar(&request.Resume, "resume", false, "let snapshots that --pause stopped go on instead")
 	cmd.Flags().BoolVar(&request.Dismiss, "dismiss", false, "end the tables' staleness instead, and send nothing")
 	for _, name := range []string{"table", "sink", "where"} {
 		completeFlag(cmd, name)

@@ -17,7 +17,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status [FILE]",
-		Short: "Show the leader, position, lag, retained log, snapshots and stale tables",
+		Short: "Show the leader, position, lag, retained log, sinks, snapshots and stale tables",
 		Example: `  sluice status shop.hcl
   sluice status shop.hcl --json | jq .lag_seconds`,
 		Args:              oneFile,
@@ -68,6 +68,9 @@ func showStatus(out *console, file string, s *pipeline.Status) error {
 	if s.SourceError != "" {
 		line("Source", out.paint(red, s.SourceError))
 	}
+	for _, sink := range s.Sinks {
+		line("Sink", describeSink(out, sink))
+	}
 	if s.PendingRequests > 0 {
 		line("Waiting", plural(s.PendingRequests, "snapshot request"))
 	}
@@ -84,11 +87,16 @@ func showStatus(out *console, file string, s *pipeline.Status) error {
 		if snapshot.State != "done" && snapshot.EstimatedRows > snapshot.Rows {
 			rows += " of about " + thousands(snapshot.EstimatedRows)
 		}
-		table.printf("%s\t%s\t%s\t%s\t%d\n", tableOf(snapshot), strings.Join(snapshot.Sinks, ", "), snapshot.State, rows, snapshot.Splits)
+		state := snapshot.State
+		if snapshot.Paused != "" {
+			state += " (paused)"
+		}
+		table.printf("%s\t%s\t%s\t%s\t%d\n", tableOf(snapshot), strings.Join(snapshot.Sinks, ", "), state, rows, snapshot.Splits)
 	}
 	if err := columns.Flush(); err != nil {
 		return err
 	}
+	showPauses(out, s.Snapshots)
 	for _, snapshot := range s.Snapshots {
 		if snapshot.ChangesWithheld {
 			out.printf("%s %s: changes are withheld for rows that its snapshot has not sent yet\n", out.paint(yellow, "note:"), tableOf(snapshot))
@@ -98,6 +106,23 @@ func showStatus(out *console, file string, s *pipeline.Status) error {
 		}
 	}
 	return nil
+}
+
+func describeSink(out *console, sink pipeline.SinkStatus) string {
+	text := sink.State
+	switch sink.State {
+	case "behind":
+		text = out.paint(yellow, text)
+	case "stopped":
+		text = out.paint(red, text)
+	}
+	if sink.BufferBytes > 0 {
+		text += ", with " + byteSize(sink.BufferBytes) + " in its buffer"
+	}
+	for line := range strings.Lines(sink.Error) { // a fix has a line of its own
+		text += fmt.Sprintf("\n%16s%s", "", oneLine(strings.TrimSpace(line)))
+	}
+	return sink.Name + " is " + text
 }
 
 // tableOf copes with a request that matched no table.

@@ -33,6 +33,17 @@ type Gauges struct {
 	CheckpointTime time.Time
 
 	ActiveSnapshots, FailedSnapshots, StaleTables int
+
+	// Buffers is nil, or reads the buffers of a leader's sinks, which change while its loop waits.
+	Buffers func() []Buffer
+}
+
+// Buffer is the condition of one sink's buffer.
+type Buffer struct {
+	Sink  string
+	Bytes int64
+	// Stopped is why the sink needs a person, or nil.
+	Stopped error
 }
 
 // Update changes the gauges. The function must not block.

@@ -19,7 +19,7 @@ const (
 	waitInterval  = 250 * time.Millisecond
 )
 
-// SnapshotRequest asks for a snapshot, cancels those under way, or dismisses staleness.
+// SnapshotRequest asks for a snapshot, cancels, pauses or resumes those under way, or dismisses staleness.
 type SnapshotRequest struct {
 	// Tables holds names or patterns. If it is empty, every captured table is meant.
 	Tables []string
@@ -31,7 +31,8 @@ type SnapshotRequest struct {
 	Cancel bool
 	// Dismiss ends the staleness of Tables for Sink instead, and sends nothing. Tables must not be empty.
 	Dismiss bool
-	// Pause stops the unfinished snapshots of Tables for Sink instead, until a request with Resume.
+	// Pause stops the unfinished snapshots of Tables for Sink instead, also across restarts, until a
+	// request with Resume. One that Sink shares with other sinks stops for all of them.
 	Pause, Resume bool
 }
 
@@ -57,6 +58,9 @@ func (p *Pipeline) Snapshot(ctx context.Context, request SnapshotRequest) (strin
 			Fix: "upgrade the streamer first",
 		}
 	}
+	if (request.Pause || request.Resume) && view.Format == state.FirstFormat && view.Leader != "" && book.Head.Phase == ledger.Streaming {
+		return "", &gateway.Problem{Err: errors.New("an older release leads this pipeline, and it cannot pause a snapshot"), Fix: "upgrade the streamer first"}
+	}
 	if request.Cancel {
 		for _, job := range book.Jobs {
 			if len(job.Withhold) > 0 && job.Owed() && patterns.Match(job.Table) && (request.Sink == "" || slices.Contains(job.Sinks, request.Sink)) {
@@ -67,7 +71,7 @@ func (p *Pipeline) Snapshot(ctx context.Context, request SnapshotRequest) (strin
 			}
 		}
 	}
-	body, err := json.Marshal(stored)
+	body, err := json.Marshal(stored.Guarded())
 	if err != nil {
 		return "", err
 	}
@@ -88,6 +92,12 @@ func (p *Pipeline) vet(request ledger.Request) (gateway.Patterns, error) {
 		return refuse("ask for several smaller snapshots", "the condition has %d bytes, and the limit is %d", len(request.Where), maxWhereBytes)
 	case request.Cancel && request.Where != "":
 		return refuse("leave out where", "a cancellation takes no condition")
+	case request.Pause && request.Resume:
+		return refuse("send one request for each", "a request cannot both pause and resume")
+	case (request.Pause || request.Resume) && (request.Cancel || request.Dismiss):
+		return refuse("send one request for each", "a request that pauses or resumes cannot also cancel or dismiss")
+	case (request.Pause || request.Resume) && request.Where != "":
+		return refuse("leave out where", "a request that pauses or resumes takes no condition")
 	case request.Dismiss && request.Cancel:
 		return refuse("send one request for each", "a request cannot both dismiss and cancel")
 	case request.Dismiss && request.Where != "":
@@ -125,8 +135,8 @@ type Progress struct {
 }
 
 // Wait returns when the request's snapshots have ended, with an error if one
-// failed or was cancelled. A cancellation or a dismissal has none, and ends when a streamer has
-// stored its effect, or with an error if that refused it. Wait calls report, if not nil, a few times a second and at the end.
+// failed or was cancelled. Any other kind of request has none, and ends when a streamer has
+// stored its effect, or with an error if that refused it. A paused snapshot is waited for. Wait calls report, if not nil, a few times a second and at the end.
 func (p *Pipeline) Wait(ctx context.Context, id string, report func(Progress)) error {
 	for takenUp := false; ; {
 		var book *ledger.Book

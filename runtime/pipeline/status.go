@@ -17,7 +17,7 @@ type Status struct {
 	Phase string `json:"phase"`
 	// Leader names the process that holds the lease, or is "".
 	Leader string `json:"leader"`
-	// Position is the checkpoint: every sink has all changes up to it.
+	// Position is the checkpoint: every sink, or its buffer, has all changes up to it.
 	Position string `json:"position"`
 	// LagSeconds is the checkpoint's age in the database's time.
 	LagSeconds float64 `json:"lag_seconds"`
@@ -31,6 +31,8 @@ type Status struct {
 	Snapshots       []SnapshotStatus `json:"snapshots"`
 	// Stale has one entry for each table and reason, in that order.
 	Stale []StaleTable `json:"stale"`
+	// Sinks has each declared sink, in that order.
+	Sinks []SinkStatus `json:"sinks"`
 }
 
 // SnapshotStatus is the progress of one table's snapshot.
@@ -50,6 +52,8 @@ type SnapshotStatus struct {
 	EndedAt         time.Time `json:"ended_at,omitzero"`
 	// Error is why the snapshot failed or, while it runs, why its last attempt did.
 	Error string `json:"error,omitempty"`
+	// Paused is why no split of it starts, or "".
+	Paused string `json:"paused,omitempty"`
 }
 
 // Status reads the state, and asks the source how much log there is.
@@ -61,7 +65,7 @@ func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
 	head := book.Head
 	status := &Status{
 		Pipeline: p.config.Name, Phase: string(head.Phase), Leader: view.Leader,
-		PendingRequests: len(view.Requests), Snapshots: []SnapshotStatus{}, Stale: staleTables(book),
+		PendingRequests: len(view.Requests), Snapshots: []SnapshotStatus{}, Stale: staleTables(book), Sinks: p.sinkStatuses(book),
 	}
 	for _, job := range book.Jobs {
 		status.Snapshots = append(status.Snapshots, snapshotStatus(job))
@@ -87,6 +91,9 @@ func snapshotStatus(job *ledger.Job) SnapshotStatus {
 		Rows: job.Rows, EstimatedRows: job.EstimatedRows, Splits: job.Splits,
 		ChangesWithheld: job.Owed() && len(job.Withhold) > 0,
 		StartedAt:       job.StartedAt, EndedAt: job.EndedAt, Error: job.Error,
+	}
+	if job.Owed() {
+		status.Paused = job.Paused
 	}
 	if job.Table.Name != "" {
 		status.Table = job.Table.String()

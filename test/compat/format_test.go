@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -40,6 +41,7 @@ func rollOut(t *testing.T, old, redisURL string, stored func(*rig.Pipeline) map[
 	p.Run(0, "check")
 	p.Run(0, "snapshot", "--wait")
 	p.Run(1, "snapshot", "--table", db.Table(w.Table), "--dismiss") // the release would take a snapshot
+	p.Run(1, "snapshot", "--pause")
 	if startOld("status").Wait(t) != 0 || leader.Exited() {
 		t.Fatal("this build's commands stopped the release")
 	}
@@ -86,4 +88,22 @@ func keysIn(t *testing.T, server *testbed.Redis) map[string]string {
 		keys[key] = must(server.Client.Dump(t.Context(), key).Result())
 	}
 	return keys
+}
+
+func TestReleaseDoesNotTakeAPauseForASnapshot(t *testing.T) {
+	t.Parallel()
+	db := testbed.NewDatabase(t, testbed.Postgres)
+	w := rig.NewWorkload(t, db, "items", rig.IntegerKey, 10)
+	p := rig.New(t, db, rig.Config{Tables: []string{w.Table}, Sinks: []rig.Sink{{Type: "file"}}})
+	startOld := starterOf(t, buildRelease(t), p)
+	if startOld("run", "--until", "caught-up").Wait(t) != 0 {
+		t.Fatal("the release did not catch up")
+	}
+	p.Run(0, "snapshot", "--pause")
+	p.Run(0, "snapshot", "--resume", "--table", db.Table(w.Table))
+	startOld("run", "--until", "caught-up").Wait(t)
+	snapshots := p.Status().Snapshots
+	if last := snapshots[len(snapshots)-1]; len(p.Events("file")) != 10 || !strings.Contains(last.Error, "upgrade the streamer") {
+		t.Errorf("the release sent %d rows of 10, and left %+v", len(p.Events("file")), snapshots)
+	}
 }

@@ -133,6 +133,7 @@ func inMidSnapshot(t *testing.T, old string, kind testbed.Kind, semantics, store
 		t.Fatalf("the release did not die in mid-snapshot: %+v", before)
 	}
 	opened := p.Status()
+	opened.Sinks = nil                                                     // the release lists none
 	if opened.Leader = before.Leader; !reflect.DeepEqual(opened, before) { // the lease may have lapsed in between
 		t.Errorf("this build reads the state as\n%+v\nand the release as\n%+v", opened, before)
 	}

@@ -57,9 +57,23 @@ type Request struct {
 	Resume bool `json:"resume,omitempty"`
 }
 
+// needsPauses is no table's name, so a leader that does not know it refuses the request, and quotes it.
+const needsPauses = "upgrade the streamer to pause or resume"
+
+// Guarded returns the request as it is stored. An older leader would take a pause for a new snapshot.
+func (r Request) Guarded() Request {
+	if r.Pause || r.Resume {
+		r.Tables = append([]string{needsPauses}, r.Tables...)
+	}
+	return r
+}
+
 // Patterns returns what the request's tables match: everything, if it names none.
 func (r Request) Patterns() (gateway.Patterns, error) {
 	tables := r.Tables
+	if (r.Pause || r.Resume) && len(tables) > 0 && tables[0] == needsPauses {
+		tables = tables[1:]
+	}
 	if len(tables) == 0 {
 		tables = []string{"*.*"}
 	}

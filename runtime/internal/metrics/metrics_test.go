@@ -2,6 +2,8 @@ package metrics
 
 import (
 	"encoding/json"
+	"errors"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -11,6 +13,12 @@ import (
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/runtime/internal/sink"
 )
+
+var stopped = monitor.Buffer{Sink: "lake", Bytes: 70, Stopped: errors.New("no stream")}
+
+func buffers(all ...monitor.Buffer) func() []monitor.Buffer {
+	return func() []monitor.Buffer { return all }
+}
 
 func TestHealthAndLiveness(t *testing.T) {
 	const up, down = http.StatusOK, http.StatusServiceUnavailable
@@ -24,6 +32,8 @@ func TestHealthAndLiveness(t *testing.T) {
 		"creating the slot":            {monitor.Gauges{Leader: true}, down, up},
 		"streaming":                    {monitor.Gauges{Leader: true, Streaming: true, Checkpoint: at}, up, up},
 		"a table is left out":          {monitor.Gauges{Leader: true, Streaming: true, Checkpoint: at, TableTrouble: "no key"}, down, up},
+		"a sink is behind":             {monitor.Gauges{Leader: true, Streaming: true, Checkpoint: at, Buffers: buffers(monitor.Buffer{Bytes: 9})}, up, up},
+		"a sink is stopped":            {monitor.Gauges{Leader: true, Streaming: true, Checkpoint: at, Buffers: buffers(stopped)}, down, up},
 		"reconnecting":                 {monitor.Gauges{Leader: true, Checkpoint: at, Trouble: "refused"}, down, down},
 		"between terms":                {monitor.Gauges{Trouble: "refused"}, down, down},
 	} {
@@ -62,5 +72,24 @@ func TestStaleTablesReachPrometheusAndCloudWatch(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("no %s in:\n%s", want, got)
 		}
+	}
+}
+
+func TestCloudWatchGetsEachBufferAndTheLargest(t *testing.T) {
+	r := New("shop", &monitor.Monitor{}, nil, nil)
+	type figures struct{ SinkBufferBytes, StoppedSinks int }
+	got := map[string]figures{}
+	for text := range strings.Lines(string(r.embedded(monitor.Gauges{Buffers: buffers(stopped, monitor.Buffer{Sink: "jobs", Bytes: 5})}))) {
+		var line struct {
+			figures
+			Sink string
+		}
+		if err := json.Unmarshal([]byte(text), &line); err != nil || strings.Contains(text, `[["Pipeline","Sink"]]`) != (line.Sink != "") {
+			t.Errorf("got %v for %s", err, text)
+		}
+		got[line.Sink] = line.figures
+	}
+	if want := (map[string]figures{"": {70, 1}, "lake": {70, 0}, "jobs": {5, 0}}); !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

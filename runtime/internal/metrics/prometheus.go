@@ -39,6 +39,7 @@ func (r *Reporter) Collect(out chan<- prometheus.Metric) {
 		gauge("sluice_lag_bytes", "Log after the checkpoint.", float64(backlog.Behind))
 		gauge("sluice_retained_log_bytes", "Log that the database keeps for Sluice.", float64(backlog.Retained))
 	}
+	buffers := buffersOf(gauges)
 	for name, target := range r.targets() {
 		labels = prometheus.Labels{"pipeline": r.pipeline, "sink": name}
 		stats := target.Stats()
@@ -47,5 +48,9 @@ func (r *Reporter) Collect(out chan<- prometheus.Metric) {
 		counter("sluice_sink_bytes_total", "Bytes that the sink stored for this process.", stats.Bytes)
 		counter("sluice_sink_retries_total", "Messages that had to be sent again.", stats.Retries)
 		gauge("sluice_sink_queued_bytes", "Bytes that wait for the sink.", float64(stats.QueuedBytes))
+		if gauges.Buffers != nil {
+			gauge("sluice_sink_buffer_bytes", "Bytes in the sink's buffer.", float64(buffers[name].Bytes))
+			flag("sluice_sink_stopped", "1 while the sink needs a person.", buffers[name].Stopped != nil)
+		}
 	}
 }

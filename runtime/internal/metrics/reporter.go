@@ -5,7 +5,6 @@ package metrics
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"sync/atomic"
 	"time"
@@ -68,25 +67,12 @@ func (r *Reporter) measure(ctx context.Context, checkpoint source.Boundary) {
 
 func lagSeconds(g monitor.Gauges) float64 { return max(0, time.Since(g.CheckpointTime).Seconds()) }
 
-// embedded returns one line in CloudWatch's embedded metric format.
-func (r *Reporter) embedded(gauges monitor.Gauges) []byte {
-	line := map[string]any{"Pipeline": r.pipeline}
-	var declared []map[string]string
-	add := func(name, unit string, value any) {
-		line[name], declared = value, append(declared, map[string]string{"Name": name, "Unit": unit})
+func buffersOf(g monitor.Gauges) map[string]monitor.Buffer {
+	buffers := map[string]monitor.Buffer{}
+	if g.Buffers != nil {
+		for _, buffer := range g.Buffers() {
+			buffers[buffer.Sink] = buffer
+		}
 	}
-	add("Leader", "Count", 1)
-	add("LagSeconds", "Seconds", lagSeconds(gauges))
-	add("FailedSnapshots", "Count", gauges.FailedSnapshots)
-	add("StaleTables", "Count", gauges.StaleTables)
-	if backlog := r.backlog.Load(); backlog != nil {
-		// MySQL keeps no log for a reader, so there the alarm watches what is still to be read.
-		add("RetainedLogBytes", "Bytes", max(backlog.Retained, backlog.Behind))
-	}
-	line["_aws"] = map[string]any{
-		"Timestamp":         time.Now().UnixMilli(),
-		"CloudWatchMetrics": []any{map[string]any{"Namespace": "Sluice", "Dimensions": [][]string{{"Pipeline"}}, "Metrics": declared}},
-	}
-	data, _ := json.Marshal(line) // strings and finite numbers
-	return append(data, '\n')
+	return buffers
 }

@@ -55,7 +55,7 @@ func (v verdict) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 }
 
 // liveness fails only while the process cannot reach the state or the database, when replacing it interrupts nothing.
-// A failing sink, a table that is left out, and a new slot's wait for old transactions would meet the next process too.
+// A failing or stopped sink, a table that is left out, and a new slot's wait for old transactions would meet the next process too.
 func (r *Reporter) liveness() (live bool, text string) {
 	gauges := r.monitor.Gauges()
 	switch {
@@ -81,6 +81,11 @@ func (r *Reporter) health() (healthy bool, text string) {
 		return false, "starting"
 	case gauges.TableTrouble != "":
 		return false, gauges.TableTrouble
+	}
+	for name, buffer := range buffersOf(gauges) {
+		if buffer.Stopped != nil {
+			return false, fmt.Sprintf("sink %s is stopped: %v", name, buffer.Stopped)
+		}
 	}
 	for name, target := range r.targets() {
 		if err := target.Failing(); err != nil {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/state/ledger"
 )
 
@@ -53,6 +54,16 @@ func (l *Leader) waits(job *ledger.Job) string {
 		return ""
 	}
 	return fmt.Sprintf("sink %s is behind", slow[0])
+}
+
+// buffers is called beside the loop.
+func (l *Leader) buffers() (all []monitor.Buffer) {
+	for i, sink := range l.config.Sinks {
+		if config, backlog := &l.config.Pipeline.Sinks[i], sink.Backlog(); config.Buffer != "" || backlog.Behind || backlog.Stopped != nil {
+			all = append(all, monitor.Buffer{Sink: config.Name, Bytes: backlog.Bytes, Stopped: backlog.Stopped})
+		}
+	}
+	return all
 }
 
 // divert ends the attempts that write to a sink that is behind. Their rows are staged from then on.

@@ -31,6 +31,7 @@ func New(ctx context.Context, config Config, book *ledger.Book) *Leader {
 		Delivered: func(job *ledger.Job) { l.catalog.Delivered(job) },
 	}, head, book.Jobs)
 	l.followServer()
+	config.Monitor.Update(func(g *monitor.Gauges) { g.Buffers = l.buffers })
 
 	progress := &snapshots.Progress{Jobs: &l.machine.Jobs, Log: config.Log, Monitor: config.Monitor}
 	l.checkpoints = checkpoint.Start(ctx, checkpoint.Config{
