@@ -31,6 +31,16 @@ locals {
       statistic = "Maximum", period = 60, periods = 1, missing = "ignore"
       situation = "A table's rows may have changed without being logged, so consumers' copies may differ"
     }
+    sink-buffer = {
+      metric    = "SinkBufferBytes", comparison = "GreaterThanThreshold", threshold = var.alarms.buffer_gb * pow(2, 30)
+      statistic = "Maximum", period = 60, periods = 5, missing = "ignore"
+      situation = "A sink is behind, with more than ${var.alarms.buffer_gb} GB in its buffer"
+    }
+    stopped-sink = {
+      metric    = "StoppedSinks", comparison = "GreaterThanThreshold", threshold = 0
+      statistic = "Maximum", period = 60, periods = 1, missing = "ignore"
+      situation = "A sink needs a person, and its changes wait in its buffer"
+    }
   }
 
   alarms = merge(

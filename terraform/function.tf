@@ -40,8 +40,10 @@ resource "aws_lambda_function" "this" {
     aws_vpc_security_group_egress_rule.database,
     aws_vpc_security_group_egress_rule.https,
     aws_vpc_security_group_egress_rule.redis,
+    aws_vpc_security_group_egress_rule.replica,
     aws_vpc_security_group_ingress_rule.database,
     aws_vpc_security_group_ingress_rule.redis,
+    aws_vpc_security_group_ingress_rule.replica,
     terraform_data.identity,
   ]
 

@@ -14,7 +14,7 @@ locals {
     {
       Sid      = "ReadSecrets"
       Action   = ["secretsmanager:GetSecretValue"]
-      Resource = concat([var.database.secret_arn], local.redis_secret_arns, values(var.secrets))
+      Resource = concat([var.database.secret_arn], local.redis_secret_arns, local.replica_secret_arns, values(var.secrets))
     },
     {
       Sid      = "WriteStreams"
@@ -35,6 +35,18 @@ locals {
       Sid      = "FindOverflowBucket"
       Action   = ["s3:ListBucket"]
       Resource = [local.overflow_arn]
+    },
+    {
+      # The function empties a buffer at a reset or teardown.
+      Sid      = "EmptyBuffers"
+      Action   = ["s3:DeleteObject"]
+      Resource = local.buffer_object_arns
+    },
+    {
+      # Not limited to a prefix: a request for a bucket or a missing object has none, and would be denied.
+      Sid      = "ListBuffers"
+      Action   = ["s3:ListBucket"]
+      Resource = local.buffer_bucket_arns
     },
     {
       Sid      = "RegisterSchemas"
@@ -86,12 +98,20 @@ resource "aws_iam_role_policy" "streamer" {
   role = aws_iam_role.this["streamer"].name
   policy = jsonencode({
     Version = "2012-10-17"
-    Statement = concat(local.pipeline_statements, [{
-      Sid      = "InvokeVersions"
-      Effect   = "Allow"
-      Action   = ["lambda:InvokeFunction"]
-      Resource = ["${local.function_arn}:*"]
-    }])
+    Statement = concat(local.pipeline_statements, [
+      {
+        Sid      = "InvokeVersions"
+        Effect   = "Allow"
+        Action   = ["lambda:InvokeFunction"]
+        Resource = ["${local.function_arn}:*"]
+      },
+      {
+        Sid      = "UseBuffers"
+        Effect   = "Allow"
+        Action   = ["s3:GetObject", "s3:PutObject"]
+        Resource = local.buffer_object_arns
+      },
+    ])
   })
 }
 

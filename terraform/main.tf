@@ -46,12 +46,18 @@ locals {
       SLUICE_RDS_CA          = local.rds_ca_basename
       SLUICE_REDIS_URL       = local.redis_url
       SLUICE_OVERFLOW        = "s3://${local.overflow.bucket}/${local.overflow.prefix}"
+      SLUICE_BUFFER          = "s3://${local.buffer.bucket}/${local.buffer.prefix}"
     },
+    { for url in local.replica_urls : "SLUICE_REPLICA_URL" => url },
+    { for arn in local.replica_secret_arns : "SLUICE_REPLICA_SECRET" => arn },
     { for arn in local.redis_secret_arns : "SLUICE_REDIS_SECRET" => arn },
     { for key, stream in aws_kinesis_stream.this : "SLUICE_STREAM_${upper(key)}" => stream.name },
     { for key, arn in var.existing_streams : "SLUICE_STREAM_${upper(key)}" => arn },
     { for key, queue in local.queues : "SLUICE_QUEUE_${upper(key)}" => queue.url },
   )
+
+  replica_urls        = compact(var.replica[*].url)
+  replica_secret_arns = compact(var.replica[*].secret_arn)
 
   # AWS sets its own variables, and env(NAME, default) needs none.
   unset_variables = [
@@ -94,6 +100,10 @@ resource "terraform_data" "identity" {
     precondition {
       condition     = !can(regex("\\bsink[\\s\"]+(?i:file)\\b", local.code))
       error_message = "${var.pipeline_file} has a file sink, whose changes would be lost with the task's disk. Remove it."
+    }
+    precondition {
+      condition     = !can(regex("\\bbuffer\"?\\s*[=:]\\s*(\"\\$\\{)?env\\(\\s*\"SLUICE_OVERFLOW\"", local.code))
+      error_message = "${var.pipeline_file} puts a buffer in SLUICE_OVERFLOW, where objects expire. Use SLUICE_BUFFER."
     }
     # Under a module's depends_on the region can be unknown until the apply, and by then the old resources are gone. So
     # it is compared apart.

@@ -6,11 +6,15 @@ locals {
   vpc_id             = data.aws_subnet.first.vpc_id
   security_group_ids = concat([aws_security_group.this.id], var.security_group_ids)
 
-  database_port = try(
-    tonumber(regex("://[^/?]*:(\\d+)(?:[/?]|$)", var.database.url)[0]),
-    startswith(var.database.url, "mysql") ? 3306 : 5432,
+  default_port  = startswith(var.database.url, "mysql") ? 3306 : 5432
+  database_port = try(tonumber(regex("://[^/?]*:(\\d+)(?:[/?]|$)", var.database.url)[0]), local.default_port)
+  replica_port = try(
+    tonumber(regex("://[^/?]*:(\\d+)(?:[/?]|$)", var.replica.url)[0]),
+    coalesce(var.replica.port, var.replica.url == null ? local.database_port : local.default_port),
+    null,
   )
-  redis_security_group_ids = var.existing_redis == null ? aws_security_group.redis[*].id : var.existing_redis.security_group_ids
+  replica_security_group_ids = var.replica == null ? [] : var.replica.security_group_ids
+  redis_security_group_ids   = var.existing_redis == null ? aws_security_group.redis[*].id : var.existing_redis.security_group_ids
 
   endpoints = var.vpc_endpoints == null ? toset([]) : setsubtract(compact([
     "ecr.api", "ecr.dkr", "lambda", "logs", "s3", "secretsmanager",
@@ -62,6 +66,37 @@ resource "aws_vpc_security_group_ingress_rule" "database" {
   ip_protocol                  = "tcp"
   from_port                    = local.database_port
   to_port                      = local.database_port
+  referenced_security_group_id = aws_security_group.this.id
+  tags                         = var.tags
+}
+
+resource "aws_vpc_security_group_egress_rule" "replica" {
+  count = length(local.replica_security_group_ids)
+
+  security_group_id            = aws_security_group.this.id
+  description                  = "Read replica"
+  ip_protocol                  = "tcp"
+  from_port                    = local.replica_port
+  to_port                      = local.replica_port
+  referenced_security_group_id = local.replica_security_group_ids[count.index]
+  tags                         = var.tags
+
+  lifecycle {
+    precondition {
+      condition     = local.replica_security_group_ids[count.index] != var.database.security_group_id || local.replica_port != local.database_port
+      error_message = "The replica has the database's security group and port, which have their rules already. Leave that group out of replica.security_group_ids."
+    }
+  }
+}
+
+resource "aws_vpc_security_group_ingress_rule" "replica" {
+  count = length(local.replica_security_group_ids)
+
+  security_group_id            = local.replica_security_group_ids[count.index]
+  description                  = local.name
+  ip_protocol                  = "tcp"
+  from_port                    = local.replica_port
+  to_port                      = local.replica_port
   referenced_security_group_id = aws_security_group.this.id
   tags                         = var.tags
 }

@@ -15,12 +15,12 @@ locals {
 }
 
 output "snapshot_command" {
-  description = "Shell command that asks for a snapshot of every table. Its payload also takes `tables`, `sink`, `where`, `wait`, `cancel` and `dismiss`."
+  description = "Shell command that asks for a snapshot of every table. Its payload also takes `tables`, `sink`, `where`, `wait`, `pause`, `resume`, `cancel` and `dismiss`."
   value       = local.commands.snapshot
 }
 
 output "status_command" {
-  description = "Shell command that prints leader, lag, retained log, snapshot progress and stale tables."
+  description = "Shell command that prints leader, lag, retained log, sinks, snapshot progress and stale tables."
   value       = local.commands.status
 }
 

@@ -58,6 +58,30 @@ variable "database" {
   }
 }
 
+variable "replica" {
+  description = "A read replica for `snapshot_url`: its `url` without a password, or the `secret_arn` of its URL with that URL's `port` (the database's). The module adds a rule to its `security_group_ids`; leave out the database's own."
+  type = object({
+    url                = optional(string)
+    secret_arn         = optional(string)
+    port               = optional(number)
+    security_group_ids = optional(list(string), [])
+  })
+  default = null
+
+  validation {
+    condition     = alltrue([for r in var.replica[*] : (r.url == null) != (r.secret_arn == null) && (r.url == null || r.port == null)])
+    error_message = "Give either url, with its port in it, or secret_arn."
+  }
+  validation {
+    condition     = alltrue([for url in compact(var.replica[*].url) : can(regex("^(postgres|postgresql|mysql)://[^/?]+", url)) && !can(regex("://[^/@]*:.*@|[?&]password=", url))])
+    error_message = "The url must look like postgres://host:5432/name or mysql://host:3306/name. A password would enter Terraform's state: the source's own is used, or give secret_arn instead."
+  }
+  validation {
+    condition     = alltrue([for arn in compact(var.replica[*].secret_arn) : can(regex("^arn:[^:]+:secretsmanager:[^:]+:[0-9]{12}:secret:.+-[A-Za-z0-9]{6}$", arn))])
+    error_message = "The secret_arn must be a secret's whole ARN, with its six-character suffix."
+  }
+}
+
 variable "name" {
   description = "Prefix of the resources' names. By default `sluice-` and the pipeline's name. It cannot change later."
   type        = string
@@ -169,6 +193,20 @@ variable "existing_overflow" {
   }
 }
 
+variable "existing_buffer" {
+  description = "Your own `bucket` and `prefix` (`buffer`) for sinks' buffers, in place of the module's bucket. No lifecycle rule may expire or archive objects there."
+  type = object({
+    bucket = string
+    prefix = optional(string, "buffer")
+  })
+  default = null
+
+  validation {
+    condition     = var.existing_buffer == null || can(regex("^[a-z0-9.-]{3,63} [^/*?]+(/[^/*?]+)*$", "${var.existing_buffer.bucket} ${var.existing_buffer.prefix}"))
+    error_message = "Give a bucket's name, and a prefix without a slash at either end."
+  }
+}
+
 variable "redis" {
   description = "The MemoryDB cluster that holds the state: `node_type` (`db.t4g.small`), `replicas` (1), and `subnet_ids` if MemoryDB is not offered in all of the module's."
   type = object({
@@ -236,7 +274,7 @@ variable "side_files" {
 }
 
 variable "kms_key_arns" {
-  description = "Your own KMS keys that encrypt the secrets or the existing streams, queues and bucket."
+  description = "Your own KMS keys that encrypt the secrets or the existing streams, queues and buckets."
   type        = list(string)
   default     = []
   nullable    = false
@@ -362,18 +400,19 @@ variable "security_group_ids" {
 }
 
 variable "alarms" {
-  description = "The `actions` (SNS topic ARNs) that alarms notify, and the thresholds `lag_seconds` (300) and `retained_log_gb` (10)."
+  description = "The `actions` (SNS topic ARNs) that alarms notify, and the thresholds `lag_seconds` (300), `retained_log_gb` (10) and `buffer_gb` (0: any buffer that stays in use)."
   type = object({
     actions         = optional(list(string), [])
     lag_seconds     = optional(number, 300)
     retained_log_gb = optional(number, 10)
+    buffer_gb       = optional(number, 0)
   })
   default  = {}
   nullable = false
 
   validation {
-    condition     = var.alarms.lag_seconds > 0 && var.alarms.retained_log_gb > 0 && alltrue([for arn in var.alarms.actions : startswith(arn, "arn:")])
-    error_message = "The thresholds are above zero, and the actions are ARNs."
+    condition     = var.alarms.lag_seconds > 0 && var.alarms.retained_log_gb > 0 && var.alarms.buffer_gb >= 0 && alltrue([for arn in var.alarms.actions : startswith(arn, "arn:")])
+    error_message = "The thresholds are above zero, though buffer_gb may be zero, and the actions are ARNs."
   }
 }
 

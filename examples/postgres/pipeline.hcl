@@ -1,4 +1,4 @@
-# Every change goes to a stream, and new orders also go to a work queue.
+# Every change goes to a stream, and new orders also go to a work queue. With their buffers, neither holds up the other.
 # The Terraform module sets the SLUICE_ variables.
 pipeline "shop" {
   source "postgres" {
@@ -21,11 +21,13 @@ pipeline "shop" {
   sink "kinesis" "lake" {
     stream   = env("SLUICE_STREAM_LAKE")
     overflow = env("SLUICE_OVERFLOW")
+    buffer   = env("SLUICE_BUFFER")
   }
 
   sink "sqs" "jobs" {
     queue_url = env("SLUICE_QUEUE_JOBS")
     overflow  = env("SLUICE_OVERFLOW")
+    buffer    = env("SLUICE_BUFFER")
     tables    = ["public.orders"]
     ops       = ["c"]
   }

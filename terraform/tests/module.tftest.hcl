@@ -47,12 +47,12 @@ run "defaults" {
     error_message = "The database's port follows its scheme, and endpoints are not created unasked."
   }
   assert {
-    condition     = keys(aws_cloudwatch_metric_alarm.this) == ["dead-letters-jobs", "failed-snapshot", "lag", "no-leader", "redis-memory", "retained-log", "stale-table"]
+    condition     = keys(aws_cloudwatch_metric_alarm.this) == ["dead-letters-jobs", "failed-snapshot", "lag", "no-leader", "redis-memory", "retained-log", "sink-buffer", "stale-table", "stopped-sink"]
     error_message = "An alarm is missing."
   }
   assert {
     condition = alltrue([
-      for key in ["failed-snapshot", "lag", "no-leader", "retained-log", "stale-table"] :
+      for key in ["failed-snapshot", "lag", "no-leader", "retained-log", "sink-buffer", "stale-table", "stopped-sink"] :
       aws_cloudwatch_log_metric_filter.this[aws_cloudwatch_metric_alarm.this[key].metric_name].metric_transformation[0].namespace == aws_cloudwatch_metric_alarm.this[key].namespace
     ])
     error_message = "Each of the streamer's alarms must watch a metric that a filter writes."
@@ -90,6 +90,10 @@ run "defaults" {
   assert {
     condition     = aws_s3_object_copy.rds_ca.expected_source_bucket_owner == "123456789012"
     error_message = "The default release bucket must be the account's own."
+  }
+  assert {
+    condition     = output.environment.SLUICE_BUFFER == "s3://${aws_s3_bucket.buffer.bucket}/buffer" && aws_s3_bucket_lifecycle_configuration.overflow[0].bucket != aws_s3_bucket.buffer.bucket
+    error_message = "Buffers must have a place where nothing expires."
   }
 }
 
@@ -132,6 +136,7 @@ run "existing_sinks" {
     existing_streams  = { lake = "arn:aws:kinesis:us-east-1:210987654321:stream/theirs" }
     existing_queues   = { jobs = "arn:aws:sqs:us-east-1:210987654321:theirs.fifo" }
     existing_overflow = { bucket = "theirs", prefix = "big/events" }
+    existing_buffer   = { bucket = "held" }
     kms_key_arns      = ["arn:aws:kms:us-east-1:210987654321:key/1234"]
   }
 
@@ -150,6 +155,58 @@ run "existing_sinks" {
     ])
     error_message = "The policy must name the user's resources."
   }
+  assert {
+    condition = local.environment.SLUICE_BUFFER == "s3://held/buffer" && alltrue([
+      for bucket in ["held", aws_s3_bucket.buffer.bucket] : strcontains(aws_iam_role_policy.streamer.policy, "\"arn:aws:s3:::${bucket}/buffer/*\"")
+    ])
+    error_message = "The user's buffer must be used, and the module's must stay, so that it can drain."
+  }
+}
+
+run "replica_by_url" {
+  command = plan
+
+  variables {
+    replica = { url = "postgres://replica.internal:6432/shop", security_group_ids = ["sg-replica"] }
+  }
+
+  assert {
+    condition     = local.environment.SLUICE_REPLICA_URL == var.replica.url && aws_vpc_security_group_ingress_rule.replica[0].from_port == 6432 && aws_vpc_security_group_egress_rule.replica[0].referenced_security_group_id == "sg-replica"
+    error_message = "The file must learn where the replica is, and Sluice must reach it."
+  }
+}
+
+run "replica_by_secret" {
+  command = plan
+
+  variables {
+    replica = { secret_arn = "arn:aws:secretsmanager:us-east-1:123456789012:secret:replica-AbCdEf", security_group_ids = ["sg-replica"] }
+  }
+
+  assert {
+    condition     = local.environment.SLUICE_REPLICA_SECRET == var.replica.secret_arn && strcontains(aws_iam_role_policy.function.policy, var.replica.secret_arn) && aws_vpc_security_group_ingress_rule.replica[0].from_port == 5432
+    error_message = "The function must be able to read the replica's URL, and to reach it on the database's port."
+  }
+}
+
+run "a_second_rule_for_the_database_is_refused" {
+  command = plan
+
+  variables {
+    replica = { url = "postgres://replica.internal/shop", security_group_ids = ["sg-database"] }
+  }
+
+  expect_failures = [aws_vpc_security_group_egress_rule.replica]
+}
+
+run "a_buffer_that_would_expire_is_refused" {
+  command = plan
+
+  variables {
+    pipeline_file = "tests/testdata/expiring_buffer.hcl"
+  }
+
+  expect_failures = [terraform_data.identity]
 }
 
 run "a_rename_is_refused" {
@@ -219,6 +276,7 @@ run "bad_values_are_refused" {
     subnet_ids     = ["subnet-a"]
     environment    = { SLUICE_FUNCTION = "mine" }
     existing_redis = { url = "rediss://sluice:hunter2@cache.internal" }
+    replica        = { url = "postgres://sluice:hunter2@replica.internal/shop" }
     streamer       = { cpu = 1024, memory_mb = 1024 }
     streams        = { lake = { retention_hours = 8760 } }
     database = {
@@ -228,7 +286,7 @@ run "bad_values_are_refused" {
     }
   }
 
-  expect_failures = [var.subnet_ids, var.environment, var.existing_redis, var.streamer, var.overflow_retention_days, var.database]
+  expect_failures = [var.subnet_ids, var.environment, var.existing_redis, var.streamer, var.overflow_retention_days, var.database, var.replica]
 }
 
 run "overflow_outlasts_the_queues" {

@@ -161,8 +161,8 @@ func checkMetrics(t *testing.T, d *deployment) {
 	filters := call[struct {
 		MetricFilters []struct{ FilterPattern string }
 	}](t, d.account, "logs", "DescribeMetricFilters", fields{"logGroupName": "/sluice/sluice-shop"}).MetricFilters
-	if len(filters) != 5 {
-		t.Errorf("want 5 metric filters, got %v", filters)
+	if len(filters) != 7 {
+		t.Errorf("want 7 metric filters, got %v", filters)
 	}
 	for _, filter := range filters {
 		field := regexp.MustCompile(`^\{ \$\.(\w+) >= 0 \}$`).FindStringSubmatch(filter.FilterPattern)[1]
