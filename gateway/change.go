@@ -80,6 +80,8 @@ type Change struct {
 	Statement string
 	// Previous is the table as it was before a DDL, where known.
 	Previous *Table
+	// Group is the value of a sink's group, as JSON, or nil if the sink gives the table none.
+	Group []byte
 }
 
 // KeyRow returns the row that holds the change's key: nil for DDL and TRUNCATE.

@@ -22,6 +22,7 @@ const (
 	CanalJSON    Format = "canal_json"
 	OpenProtocol Format = "open_protocol"
 	Avro         Format = "avro"
+	Custom       Format = "custom"
 )
 
 // Packing says how many events share a message.
@@ -63,6 +64,7 @@ type Sink struct {
 	// Tables and Ops filter events. Nil lets all pass.
 	Tables Patterns
 	Ops    []Op
+	Rules  []SinkRule
 	// Overflow is an s3:// prefix that holds events too large for a message.
 	Overflow string
 	// Buffer, if set, is an s3:// prefix or a folder that holds the sink's messages while it is

@@ -44,6 +44,8 @@ type Table struct {
 	// Key lists the key's columns as indexes into Columns, in index order. It
 	// is empty for a table without a key.
 	Key []int `json:"key,omitempty"`
+	// Past is Sluice's own: the former names by which sinks' rules know the table and its columns.
+	Past any `json:"-"`
 }
 
 // Column describes one column. It holds only what both the log and the catalog
