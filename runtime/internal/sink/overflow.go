@@ -3,13 +3,12 @@ package sink
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/format/convention"
+	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/transport"
 	"github.com/sluice/sluice/internal/transport/overflow"
 	"github.com/sluice/sluice/producers"
@@ -67,27 +66,8 @@ func (u *uploader) put(ctx context.Context, name string, body []byte) error {
 func tooLarge(p *parcel, limit int) error {
 	what, fix := "a control event", "raise the destination's limit on the size of a message"
 	if change := p.change; change != nil {
-		what = fmt.Sprintf("an event of table %s (%s)", change.Table.TableName, describeKey(change))
+		what = fmt.Sprintf("an event of table %s (%s)", change.Table.TableName, shape.DescribeKey(change))
 		fix = `set overflow = "s3://bucket/prefix" on the sink, or leave the large column out with exclude_columns; then start Sluice again, without a reset`
 	}
 	return &gateway.Problem{Err: fmt.Errorf("%s is too large: it has %d bytes, and a message holds %d", what, len(p.body), limit), Fix: fix}
-}
-
-func describeKey(change *gateway.Change) string {
-	row := change.KeyRow()
-	if row == nil || len(change.Table.Key) == 0 {
-		return "no key, position " + change.Position.String()
-	}
-	var parts []string
-	for _, i := range change.Table.Key {
-		column, data := change.Table.Columns[i], row[i].Data
-		verb := "%s=%.100q"
-		if column.Kind == gateway.KindInt || column.Kind == gateway.KindUint {
-			verb = "%s=%s"
-		} else if !utf8.Valid(data) {
-			verb = "%s=0x%.100x"
-		}
-		parts = append(parts, fmt.Sprintf(verb, column.Name, data))
-	}
-	return "key " + strings.Join(parts, ", ")
 }
