@@ -60,7 +60,7 @@ type Options struct {
 }
 
 // Store keeps the greatest position seen for each key, deleted ones included.
-// A key is text that names a table and a row, and is as long as that takes.
+// A key is text that names a table, a row and its group if it has one, and is as long as that takes.
 type Store interface {
 	// Load returns the positions of those keys that have one.
 	Load(ctx context.Context, keys []string) (map[string]gateway.Position, error)
@@ -88,7 +88,7 @@ func (o *Options) prepare(ctx context.Context) (*decode.Decoder, error) {
 	if o.Mode != "" && o.Mode != gateway.LowLatency && o.Mode != gateway.DDLConsistent && o.Mode != gateway.TxnConsistent {
 		return nil, &gateway.Problem{Err: fmt.Errorf("there is no mode %q", o.Mode), Fix: `use "low_latency", "ddl_consistent" or "txn_consistent"`}
 	}
-	return decode.New(ctx, decode.Settings{Format: o.Format, Registry: o.Registry, SchemaDir: o.SchemaDir, AWS: o.aws, Log: o.Log})
+	return decode.New(ctx, decode.Settings{Format: o.Format, Mode: o.Mode, Registry: o.Registry, SchemaDir: o.SchemaDir, AWS: o.aws, Log: o.Log})
 }
 
 func (o *Options) aws(ctx context.Context) (aws.Config, error) {
@@ -109,9 +109,9 @@ func (o *Options) needStore() {
 }
 
 // batch returns the events that the store does not know to be old.
-func (o *Options) batch(ctx context.Context, events []*decode.Event, merged bool) (batch Batch, err error) {
+func (o *Options) batch(ctx context.Context, decoder *decode.Decoder, events []*decode.Event, merged bool) (batch Batch, err error) {
 	events = slices.DeleteFunc(events, func(e *decode.Event) bool { return e.Kind != format.Row && e.Kind != format.DDL })
-	if o.Store != nil {
+	if o.Store != nil && !decoder.Bare {
 		events, batch.Positions, err = order.Newer(ctx, events, o.Store.Load)
 	}
 	batch.Events = publish(events, merged)

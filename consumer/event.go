@@ -1,6 +1,7 @@
 package consumer
 
 import (
+	"encoding/json"
 	"iter"
 	"time"
 
@@ -20,6 +21,10 @@ type Event struct {
 	// []byte, []any or map[string]any, as the format spells each type. A column
 	// that the event does not carry is not in the map. Key is empty for a table without one.
 	Key, Before, After map[string]any
+	// Group is the value of the sink's group for this row, or nil if it gives the table none.
+	// A row that changes group is a delete in the old one and a create in the new, which may come
+	// first. To keep a table by Key alone, store Position with each row and skip events below it.
+	Group json.RawMessage
 
 	// Statement is a DDL's SQL, where known. On Postgres it is made up from the
 	// difference in columns, and shows a rename as a drop and an add.
@@ -40,6 +45,7 @@ type Event struct {
 	// Time is the commit time, or when a snapshot row was read. It is zero if unknown.
 	Time time.Time
 	// Line is the event as it was sent, without its newline, in json and canal_json.
+	// In custom it is the message's body, and the only field that is set.
 	Line []byte
 }
 
@@ -79,7 +85,7 @@ func publish(events []*decode.Event, merged bool) []Event {
 	published := make([]Event, len(events))
 	for i, e := range events {
 		published[i] = Event{
-			Op: e.Op, Table: e.Table, Key: e.Key, Before: e.Before, After: e.After, Statement: e.Statement,
+			Op: e.Op, Table: e.Table, Key: e.Key, Group: e.Group, Before: e.Before, After: e.After, Statement: e.Statement,
 			ID: e.ID, Position: e.Position, Lane: e.Lane, Replay: e.Replay, Transaction: e.Transaction, Line: e.Line,
 			OneLane: !merged && (e.Op == gateway.OpTruncate || e.Op == gateway.OpDDL),
 		}

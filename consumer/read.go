@@ -144,7 +144,7 @@ func (r *reader) round(ctx context.Context) error {
 		events, gap = r.merger.Take()
 		r.checkpoint.State = r.merger.State()
 	}
-	batch, err := r.batch(ctx, events, r.merger != nil)
+	batch, err := r.batch(ctx, r.decoder, events, r.merger != nil)
 	if err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 func TestMain(m *testing.M) { testbed.Main(m) }
 
 // line spells a step in the json format. A step is "LANE OP PLACE.INDEX [NAME=VALUE]...", and PLACE+N lies after
-// the transaction. The names are key, row, count (which makes it part of a transaction), fragment, column, generation and lanes.
+// the transaction. The names are key, group, row, count (which makes it part of a transaction), fragment, column, generation and lanes.
 func line(step string) string {
 	fields := strings.Fields(step)
 	with := map[string]string{"generation": "1", "lanes": "2"}
@@ -50,6 +50,9 @@ func line(step string) string {
 	}
 	if key, ok := with["key"]; ok {
 		own["key"] = map[string]string{"id": key}
+	}
+	if group, ok := with["group"]; ok {
+		own["group"] = json.RawMessage(group)
 	}
 	if count, ok := with["count"]; ok {
 		own["count"], event["transaction"] = number(count), map[string]string{"id": place}

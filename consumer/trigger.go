@@ -54,7 +54,7 @@ func (t *Trigger) Handle(ctx context.Context, payload json.RawMessage) error {
 	// an old row which another instance has let through.
 	options := t.options
 	options.needStore()
-	batch, err := options.batch(ctx, all, false)
+	batch, err := options.batch(ctx, t.decoder, all, false)
 	if err != nil || len(batch.Events) == 0 {
 		return err
 	}

@@ -30,7 +30,8 @@ func (a *app) tailCommand() *cobra.Command {
 		Short: "Read a sink back, as a consumer would",
 		Long: `Print a sink's events from its oldest message on, one JSON object a line, and wait for more.
 
-Resends are dropped, each DDL is printed once, and transactions are whole and in commit order, as far as the sink's mode says.`,
+Resends are dropped, each DDL is printed once, and transactions are whole and in commit order, as far as the sink's mode says.
+In the format custom, each body is printed as it is, with a newline, and resends are not dropped.`,
 		Example: `  sluice tail shop.hcl
   sluice tail shop.hcl --sink lake --no-follow | jq .after
   sluice tail shop.hcl --sink jobs --consume`,
@@ -84,7 +85,7 @@ func tail(ctx context.Context, w io.Writer, config *gateway.Pipeline, sink gatew
 	options.Format, options.Registry, options.SchemaDir = sink.Format, sink.Registry, kind.SchemaFolder(config, &sink)
 	options.Spool = consumer.SpoolDir(filepath.Join(cmp.Or(config.State.Dir, ".sluice"), "tail", config.Name, sink.Name))
 	return consumer.Read(ctx, consumer.Sink(sink), options, func(_ context.Context, batch consumer.Batch) error {
-		return printEvents(w, format.PrintsAsIs, batch.Events)
+		return printEvents(w, format.PrintsAsIs || format.Bare, batch.Events)
 	})
 }
 
@@ -115,6 +116,7 @@ type printedEvent struct {
 	Op          string            `json:"op"`
 	Table       string            `json:"table"`
 	Key         map[string]any    `json:"key,omitempty"`
+	Group       json.RawMessage   `json:"group,omitempty"`
 	Before      map[string]any    `json:"before,omitempty"`
 	After       map[string]any    `json:"after,omitempty"`
 	Statement   string            `json:"ddl,omitempty"`
@@ -135,7 +137,7 @@ func printEvents(w io.Writer, asIs bool, events []consumer.Event) error {
 			_, _ = out.Write(e.Line) // Flush reports a failed write
 			_ = out.WriteByte('\n')
 		} else if err := encoder.Encode(printedEvent{
-			Op: e.Op.String(), Table: e.Table.String(), Key: e.Key, Before: e.Before, After: e.After, Statement: e.Statement,
+			Op: e.Op.String(), Table: e.Table.String(), Key: e.Key, Group: e.Group, Before: e.Before, After: e.After, Statement: e.Statement,
 			Columns: e.Columns, Transaction: e.Transaction, Time: e.Time, Position: e.Position, Lane: e.Lane, Replay: e.Replay,
 		}); err != nil {
 			return err

@@ -50,6 +50,8 @@ type Message struct {
 	Body []byte
 	// Text says that a binary format is in base64.
 	Text bool
+	// Line says that Body ends with a newline, which a file has added if the message had none.
+	Line bool
 	// Unordered says that it came from a standard queue, where any message may pass another.
 	Unordered bool
 	// Name says where to find the message, for errors.

@@ -117,6 +117,8 @@ type Event struct {
 	// that the event does not carry is not in the map. Key is empty for a table
 	// without one. An unavailable value is the string Unavailable.
 	Key, Before, After map[string]any
+	// Group is a row event's group, as JSON, or nil if it has none.
+	Group []byte
 
 	// Statement and Columns belong to a DDL.
 	Statement string

@@ -22,6 +22,8 @@ type Type struct {
 	HasSchemas bool
 	// PrintsAsIs is set if tail shows the format's own lines, and not what it decodes from them.
 	PrintsAsIs bool
+	// Bare is set if a message is a body of the user's making, with no lane and nothing to decode.
+	Bare bool
 	// Open makes no call. Only a format that HasSchemas uses its arguments.
 	Open func(context.Context, Schemas) (Coders, error)
 }

@@ -26,7 +26,7 @@ import (
 // Event is a decoded event and where it came from.
 type Event struct {
 	format.Event
-	// Line is its line, in the formats that have lines.
+	// Line is its line, in the formats that have lines, or a bare body.
 	Line    []byte
 	Message *destination.Message
 }
@@ -34,6 +34,7 @@ type Event struct {
 // Settings is what a Decoder is made from.
 type Settings struct {
 	Format    gateway.Format
+	Mode      gateway.Mode
 	Registry  *gateway.Registry
 	SchemaDir string
 	// AWS is called only for Glue and for overflow.
@@ -43,6 +44,9 @@ type Settings struct {
 
 // Decoder decodes one sink's messages, for one goroutine.
 type Decoder struct {
+	// Bare says that each event is a message's body, with no position to order it by.
+	Bare bool
+
 	settings Settings
 	decoder  format.Decoder
 	binary   bool
@@ -56,6 +60,12 @@ func New(ctx context.Context, settings Settings) (*Decoder, error) {
 	kind, err := formats.Table.Find(string(settings.Format))
 	if err != nil {
 		return nil, err
+	}
+	if kind.Bare && settings.Mode != "" && settings.Mode != gateway.LowLatency {
+		return nil, &gateway.Problem{Err: fmt.Errorf("%s has no lanes, so it cannot be read as %s", kind, settings.Mode), Fix: "read it as low_latency"}
+	}
+	if kind.Bare {
+		return &Decoder{Bare: true, settings: settings}, nil
 	}
 	if kind.HasSchemas && settings.Registry == nil && settings.SchemaDir == "" {
 		return nil, &gateway.Problem{Err: fmt.Errorf("%s cannot be read without its schemas", kind), Fix: "set Registry as in the sink, or SchemaDir if it has none"}
@@ -91,9 +101,14 @@ func (d *Decoder) decode(ctx context.Context, m *destination.Message) (events []
 		body, err = d.fetch(ctx, pointer)
 	case d.binary && m.Text:
 		body, err = base64.StdEncoding.AppendDecode(nil, bytes.TrimSpace(body))
+	case d.Bare && m.Line:
+		body = bytes.TrimSuffix(body, []byte("\n"))
 	}
 	if err != nil {
 		return nil, err
+	}
+	if d.Bare {
+		return []*Event{{Line: body, Message: m}}, nil
 	}
 	decoded, err := d.decoder.Decode(ctx, body)
 	if err != nil {

@@ -15,9 +15,18 @@ import (
 // Positions maps keys to the greatest position seen for each.
 type Positions = map[string]gateway.Position
 
-// keyOf names what an event's position is compared within. A table without a key counts
-// as one key where its changes arrive in order. Elsewhere each of them is a key of its own.
+// keyOf names what an event's position is compared within. Groups keep no order
+// among themselves, so a row that was in two of them counts as two rows.
 func keyOf(e *decode.Event) string {
+	if e.Group == nil {
+		return keyInGroup(e)
+	}
+	return keyInGroup(e) + " in " + string(e.Group)
+}
+
+// keyInGroup counts a table without a key as one key where its changes
+// arrive in order. Elsewhere each of them is a key of its own.
+func keyInGroup(e *decode.Event) string {
 	switch {
 	case e.Op == gateway.OpDDL || e.Op == gateway.OpTruncate:
 		return laneKey(e, e.Op)

@@ -143,7 +143,7 @@ func (l *lines) next() (messages []*destination.Message, err error) {
 		name := "the line at byte " + strconv.FormatInt(l.offset, 10)
 		l.offset += int64(len(line))
 		messages = append(messages, &destination.Message{
-			Body: line, Text: true, Name: name, Partition: filePartition, Cursor: l.identity + ":" + strconv.FormatInt(l.offset, 10),
+			Body: line, Text: true, Line: true, Name: name, Partition: filePartition, Cursor: l.identity + ":" + strconv.FormatInt(l.offset, 10),
 		})
 	}
 	return messages, nil

@@ -49,7 +49,7 @@ func TestRefusals(t *testing.T) {
 func TestSchemasEvolveBothWays(t *testing.T) {
 	var versions []*avro.Schema
 	for _, change := range []*gateway.Change{insert("t", "a", "b"), insert("t", "a", "c")} {
-		text, _, err := schemaOf("n", change.Table)
+		text, _, err := schemaOf("n", change.Table, false)
 		schema, parseErr := avro.Parse(text)
 		if err := errors.Join(err, parseErr); err != nil {
 			t.Fatal(err)

@@ -35,8 +35,9 @@ func New(settings format.Settings, registry Registry) format.Codec {
 type codec struct {
 	pipeline string
 	registry Registry
-	plans    plans.Cache[plan]
-	clock    stamp.Clock
+	// groupedPlans serves the events that have a group, which a TRUNCATE of the same table has not.
+	plans, groupedPlans plans.Cache[plan]
+	clock               stamp.Clock
 	// tables and latest are keyed by namespace. latest spares the registry a call
 	// when a table comes again under another pointer.
 	tables map[string]gateway.TableName
@@ -60,8 +61,12 @@ type plan struct {
 	source, key []byte
 }
 
-func (c *codec) plan(ctx context.Context, table *gateway.Table) (*plan, error) {
-	if known := c.plans.Get(table); known != nil {
+func (c *codec) plan(ctx context.Context, table *gateway.Table, grouped bool) (*plan, error) {
+	cache := &c.plans
+	if grouped {
+		cache = &c.groupedPlans
+	}
+	if known := cache.Get(table); known != nil {
 		return known, nil
 	}
 	namespace := namespaceOf(c.pipeline, table.TableName)
@@ -71,7 +76,7 @@ func (c *codec) plan(ctx context.Context, table *gateway.Table) (*plan, error) {
 			Fix: "leave one of them out of this sink's tables, or use another format",
 		}
 	}
-	schema, types, err := schemaOf(namespace, table)
+	schema, types, err := schemaOf(namespace, table, grouped)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +100,7 @@ func (c *codec) plan(ctx context.Context, table *gateway.Table) (*plan, error) {
 		p.key = appendString(binary.AppendVarint(p.key, 1), table.Columns[i].Name)
 	}
 	p.key = append(p.key, endOfBlocks)
-	return c.plans.Put(table, p), nil
+	return cache.Put(table, p), nil
 }
 
 func (c *codec) AppendChange(ctx context.Context, dst []byte, change *gateway.Change, route format.Route) ([]byte, error) {
@@ -108,7 +113,8 @@ func (c *codec) AppendChange(ctx context.Context, dst []byte, change *gateway.Ch
 			Fix: `give the sink mode = "low_latency", or another format`,
 		}
 	}
-	p, err := c.plan(ctx, change.Table)
+	group := stamp.Group(change)
+	p, err := c.plan(ctx, change.Table, group != nil)
 	if err != nil {
 		return dst, err
 	}
@@ -129,7 +135,11 @@ func (c *codec) AppendChange(ctx context.Context, dst []byte, change *gateway.Ch
 	dst = appendBytes(append(dst, branchValue), c.scratch)
 	dst = appendBytes(dst, change.Position.Append(c.scratch[:0]))
 	dst = appendBool(binary.AppendVarint(binary.AppendVarint(dst, int64(route.Lane)), int64(route.Lanes)), change.Replay)
-	return append(append(append(dst, p.key...), c.omitted...), endOfBlocks), nil
+	dst = append(append(append(dst, p.key...), c.omitted...), endOfBlocks)
+	if group != nil {
+		dst = appendText(append(dst, branchValue), group)
+	}
+	return dst, nil
 }
 
 func (c *codec) appendRow(dst []byte, p *plan, table *gateway.Table, side string, row gateway.Row) []byte {

@@ -145,9 +145,13 @@ func eventOf(datum any) (event format.Event, err error) {
 	for _, name := range names {
 		key = append(key, fmt.Sprint(name))
 	}
+	var group []byte
+	if text, ok := own["group"].(string); ok {
+		group = []byte(text)
+	}
 	err = (&stamp.Fields{
 		ID: own.text("id"), Position: own.text("position"), Lane: int(own.number("lane")), Lanes: int(own.number("lanes")),
-		Replay: own["replay"] == true, Key: stamp.Key(&event, key),
+		Replay: own["replay"] == true, Key: stamp.Key(&event, key), Group: group,
 	}).Apply(&event)
 	return event, err
 }

@@ -90,10 +90,13 @@ const envelope = `{"type":"record","name":"Envelope","namespace":%q,"fields":[` 
 	`{"name":"id","type":"string"},{"name":"position","type":"string"},` +
 	`{"name":"lane","type":"int"},{"name":"lanes","type":"int"},{"name":"replay","type":"boolean"},` +
 	`{"name":"key","type":{"type":"array","items":"string"}},` +
-	`{"name":"omitted","type":{"type":"map","values":["null","string"]}}]}],"default":null}]}`
+	`{"name":"omitted","type":{"type":"map","values":["null","string"]}}%s]}],"default":null}]}`
+
+// groupField is only in the schemas of events that have a group, so that all others keep their fingerprints.
+const groupField = `,{"name":"group","type":["null","string"],"default":null}`
 
 // schemaOf returns the text of a table's schema, and the type of each column or of its elements.
-func schemaOf(namespace string, table *gateway.Table) (string, []primitive, error) {
+func schemaOf(namespace string, table *gateway.Table, grouped bool) (string, []primitive, error) {
 	fields, types := make([]map[string]any, len(table.Columns)), make([]primitive, len(table.Columns))
 	taken := map[string]string{}
 	for i := range table.Columns {
@@ -102,7 +105,7 @@ func schemaOf(namespace string, table *gateway.Table) (string, []primitive, erro
 		if other, ok := taken[name]; ok {
 			return "", nil, &gateway.Problem{
 				Err: fmt.Errorf("columns %q and %q of table %s both have the Avro name %s", other, column.Name, table.TableName, name),
-				Fix: "put one of them in the table's exclude_columns, or use another format",
+				Fix: "put one of them in the table's exclude_columns, give it another name with the sink's rename, or use another format",
 			}
 		}
 		taken[name] = column.Name
@@ -120,5 +123,9 @@ func schemaOf(namespace string, table *gateway.Table) (string, []primitive, erro
 		}
 	}
 	text, err := json.Marshal(fields)
-	return fmt.Sprintf(envelope, namespace, text), types, err
+	var more string
+	if grouped {
+		more = groupField
+	}
+	return fmt.Sprintf(envelope, namespace, text, more), types, err
 }

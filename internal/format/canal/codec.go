@@ -122,6 +122,9 @@ func (c *codec) appendStamp(dst []byte, change *gateway.Change, route format.Rou
 		op = []byte(change.Op.String())
 	}
 	dst = appendProp(dst, "sluice.op", op)
+	if group := stamp.Group(change); group != nil {
+		dst = appendProp(dst, "sluice.group", group)
+	}
 	if change.Replay {
 		dst = appendProp(dst, "sluice.replay", []byte("true"))
 	}

@@ -139,6 +139,9 @@ func (p *parser) stamp(header fields) *stamp.Fields {
 		Lane: int(number("lane")), Lanes: int(number("lanes")), Replay: props["replay"] == "true",
 		Transaction: props["transaction"], Order: number("order"), Count: number("count"), Fragment: int(number("fragment")),
 	}
+	if group, ok := props["group"]; ok {
+		own.Group = []byte(group)
+	}
 	if columns, ok := props["columns"]; ok {
 		p.fail(json.Unmarshal([]byte(columns), &own.Columns))
 	}

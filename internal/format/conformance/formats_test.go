@@ -11,7 +11,9 @@ import (
 
 var allFormats = func() (names []gateway.Format) {
 	for _, kind := range formats.Table.Entries {
-		names = append(names, kind.Name)
+		if !kind.Bare {
+			names = append(names, kind.Name)
+		}
 	}
 	return names
 }()

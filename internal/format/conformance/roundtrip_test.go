@@ -104,6 +104,10 @@ func (g *generator) change() (*gateway.Change, format.Route, format.Event) {
 		return c, route, want
 	}
 	g.fillRows(c, &want)
+	if g.IntN(2) == 0 {
+		c.Group = []byte(groups[g.IntN(len(groups))])
+		want.Group = c.Group
+	}
 	return c, route, want
 }
 

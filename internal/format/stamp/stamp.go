@@ -5,6 +5,8 @@
 package stamp
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -36,6 +38,14 @@ func TransactionID(change *gateway.Change, route format.Route) string {
 	return change.Transaction.ID
 }
 
+// Group returns the group that the change is to carry, or nil.
+func Group(change *gateway.Change) []byte {
+	if !IsRow(change) {
+		return nil
+	}
+	return change.Group
+}
+
 // Check refuses a change that no format can spell.
 func Check(change *gateway.Change) error {
 	if change.Table == nil {
@@ -63,6 +73,9 @@ func AppendPlace(dst []byte, change *gateway.Change, route format.Route) []byte 
 	dst = strconv.AppendInt(append(dst, `","lane":`...), int64(route.Lane), 10)
 	if !IsRow(change) {
 		dst = appendCount(dst, `,"lanes":`, int64(route.Lanes))
+	}
+	if group := Group(change); group != nil {
+		dst = append(append(dst, `,"group":`...), group...)
 	}
 	if change.Replay {
 		dst = append(dst, `,"replay":true`...)
@@ -132,6 +145,7 @@ type Fields struct {
 	Fragment    int             `json:"fragment"`
 	Columns     []format.Column `json:"columns"`
 	Key         map[string]any  `json:"key"`
+	Group       json.RawMessage `json:"group"`
 }
 
 // Apply completes an event that holds what the format itself says. Nil Fields, as other producers leave them, add nothing.
@@ -152,6 +166,9 @@ func (f *Fields) Apply(event *format.Event) (err error) {
 		if event.Op, err = ParseOp(f.Op); err != nil {
 			return err
 		}
+	}
+	if event.Group = f.Group; f.Group != nil && !json.Valid(f.Group) {
+		return errors.New("its group is not JSON")
 	}
 	event.ID, event.Lane, event.Lanes, event.Replay, event.Fragment = f.ID, f.Lane, f.Lanes, f.Replay, f.Fragment
 	if f.Transaction != "" {

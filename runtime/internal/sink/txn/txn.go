@@ -5,6 +5,7 @@
 package txn
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/sluice/sluice/gateway"
@@ -34,7 +35,7 @@ type Transaction struct {
 	// Complete is set by Split, and not by Spill.
 	Complete bool
 
-	// values and data back the events' rows. When one grows, earlier rows keep the old array.
+	// values and data back the events' rows and groups. When one grows, earlier rows keep the old array.
 	values []gateway.Value
 	data   []byte
 }
@@ -192,6 +193,10 @@ func (t *Transaction) add(change *gateway.Change, lane int, order int64) {
 	t.Events = append(t.Events, Event{Change: *change, Lane: lane, Order: order})
 	copied := &t.Events[len(t.Events)-1].Change
 	copied.Before, copied.After = t.keep(change.Before), t.keep(change.After)
+	if change.Group != nil {
+		t.data = append(t.data, change.Group...)
+		copied.Group = slices.Clip(t.data[len(t.data)-len(change.Group):])
+	}
 }
 
 func (t *Transaction) keep(row gateway.Row) gateway.Row {
