@@ -78,12 +78,14 @@ linters:
             - github.com/sluice/sluice/internal/destination$
             - github.com/sluice/sluice/internal/destination/destinations
             - github.com/sluice/sluice/internal/durable
+            - github.com/sluice/sluice/internal/expr$
             - github.com/sluice/sluice/internal/format$
             - github.com/sluice/sluice/internal/format/convention
             - github.com/sluice/sluice/internal/format/formats
             - github.com/sluice/sluice/internal/lineage
             - github.com/sluice/sluice/internal/monitor
             - github.com/sluice/sluice/internal/shape
+            - github.com/sluice/sluice/internal/sinkrules
             - github.com/sluice/sluice/internal/source
             - github.com/sluice/sluice/internal/state
             - github.com/sluice/sluice/internal/store$
@@ -102,10 +104,13 @@ linters:
             - github.com/sluice/sluice/hcl
             - github.com/sluice/sluice/internal/declare
             - github.com/sluice/sluice/internal/destination/destinations
+            - github.com/sluice/sluice/internal/expr
             - github.com/sluice/sluice/internal/format$
             - github.com/sluice/sluice/internal/format/formats
             - github.com/sluice/sluice/internal/serverurl
+            - github.com/sluice/sluice/internal/sinkrules
             - github.com/sluice/sluice/internal/store$
+            - github.com/sluice/sluice/internal/suggest
         # The two know no particular database, store, transport or format, nor any library.
         streamer-and-snapshotter:
           list-mode: strict
@@ -210,6 +215,13 @@ linters:
             - github.com/sluice/sluice/internal/shape
             - github.com/sluice/sluice/internal/source$
             - github.com/sluice/sluice/internal/state
+        sinkrules:
+          list-mode: lax
+          files: ["${base-path}/internal/sinkrules/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/declare
         lineage:
           list-mode: strict
           files: ["${base-path}/internal/lineage/**", "!$test"]
@@ -237,6 +249,16 @@ linters:
             - github.com/sluice/sluice/internal/declare
             - github.com/sluice/sluice/internal/durable
             - github.com/sluice/sluice/internal/format
+        expr:
+          list-mode: lax
+          files: ["${base-path}/internal/expr/**", "!$test"]
+          deny: *module
+          allow:
+            - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/expr
+            - github.com/sluice/sluice/internal/format/jsontext
+            - github.com/sluice/sluice/internal/format/value
+            - github.com/sluice/sluice/internal/suggest
         leaves:
           list-mode: lax
           files:
@@ -246,6 +268,7 @@ linters:
             - "${base-path}/internal/serverurl/**"
             - "${base-path}/internal/shape/**"
             - "${base-path}/internal/starter/**"
+            - "${base-path}/internal/suggest/**"
             - "${base-path}/internal/version/**"
             - "!$test"
           deny: *module

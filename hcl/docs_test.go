@@ -11,10 +11,10 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/hcl"
-	"github.com/sluice/sluice/hcl/internal/budget"
 	"github.com/sluice/sluice/hcl/internal/decode"
 	"github.com/sluice/sluice/hcl/internal/eval"
 	"github.com/sluice/sluice/hcl/internal/text"
+	"github.com/sluice/sluice/internal/expr/budget"
 	"github.com/sluice/sluice/internal/serverurl"
 )
 

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/sluice/sluice/hcl"
-	"github.com/sluice/sluice/hcl/internal/budget"
 	"github.com/sluice/sluice/hcl/internal/eval"
+	"github.com/sluice/sluice/internal/expr/budget"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/sluice/sluice/hcl/internal/eval"
-	"github.com/sluice/sluice/hcl/internal/suggest"
+	"github.com/sluice/sluice/internal/suggest"
 )
 
 // block is one block, checked against its Kind.

@@ -8,8 +8,8 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/hcl/internal/suggest"
 	"github.com/sluice/sluice/internal/serverurl"
+	"github.com/sluice/sluice/internal/suggest"
 )
 
 const tablesExample = `["public.orders", "billing.*"]`

@@ -18,9 +18,10 @@ import (
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/function"
 
-	"github.com/sluice/sluice/hcl/internal/budget"
 	"github.com/sluice/sluice/hcl/internal/fetch"
-	"github.com/sluice/sluice/hcl/internal/suggest"
+	"github.com/sluice/sluice/internal/expr/budget"
+	"github.com/sluice/sluice/internal/expr/pure"
+	"github.com/sluice/sluice/internal/suggest"
 )
 
 // MaxLocalSize is the size, in bytes, of the largest value that a local holds.
@@ -66,7 +67,7 @@ type Value struct {
 // NewScope returns a scope for the pipeline file at origin. An offline one reads no secret, and tolerates what is missing.
 func NewScope(ctx context.Context, client *fetch.Client, origin string, offline bool) *Scope {
 	s := &Scope{ctx: ctx, client: client, origin: origin, offline: offline, locals: map[string]*local{}, secrets: map[string]cty.Value{}}
-	s.functions = maps.Clone(pureFunctions)
+	s.functions = maps.Clone(pure.Functions)
 	s.functions["env"] = outsideFunction("name", "default", s.env)
 	s.functions["secret"] = outsideFunction("id", "json_key", s.secret)
 	s.functions["file"] = outsideFunction("path", "", s.file)

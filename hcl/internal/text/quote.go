@@ -7,8 +7,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/sluice/sluice/hcl/internal/suggest"
 	"github.com/sluice/sluice/internal/serverurl"
+	"github.com/sluice/sluice/internal/suggest"
 )
 
 // Stars stands in for what is hidden, whatever its length.

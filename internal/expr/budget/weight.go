@@ -22,16 +22,18 @@ type weight struct {
 	members float64
 	// escapes counts the bytes that JSON writes as an escape.
 	escapes float64
+	// scale is that of the budget that weighs it.
+	scale float64
 }
 
 // weigh stops early on a value that no budget could pay for.
-func weigh(value cty.Value) weight {
-	var w weight
+func (b *Budget) weigh(value cty.Value) weight {
+	w := weight{scale: b.scale()}
 	w.addValue(value, 0, 1)
 	return w
 }
 
-func (w *weight) tooMuch() bool { return w.bytes > MaxBytes || w.steps > MaxSteps }
+func (w *weight) tooMuch() bool { return w.bytes > w.scale*MaxBytes || w.steps > w.scale*MaxSteps }
 
 // addValue adds a part that lies depth levels down, and that one walk visits this many times.
 func (w *weight) addValue(value cty.Value, depth, visits float64) {
@@ -151,7 +153,7 @@ func (b *Budget) asNumber(value cty.Value, times float64) {
 		return
 	}
 	if number, err := cty.ParseNumberVal(text); err == nil {
-		w := weigh(number)
+		w := b.weigh(number)
 		b.hold(times * w.bytes)
 		b.spend(times * (w.steps + w.spelling))
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
 )
 
@@ -27,6 +28,12 @@ const (
 //
 // Amounts are floats, so that no product of sizes overflows.
 type Budget struct {
+	// Scale, if above 1, multiplies both limits.
+	Scale float64
+	// Dialect, if set, gets each operation once it is paid for, and returns what to run in its place. The operands
+	// of an operator, an index, a traversal's step and a call other than try and can are computed, so it may look at them.
+	Dialect func(hclsyntax.Expression) hclsyntax.Expression
+
 	held, steps float64
 	// at is the expression being computed.
 	at hcl.Range
@@ -51,10 +58,19 @@ func (b *Budget) Compute(expr hcl.Expression, ctx *hcl.EvalContext) (cty.Value, 
 // Exhausted reports whether a limit has been passed.
 func (b *Budget) Exhausted() bool { return b.refusal != nil }
 
+func (b *Budget) scale() float64 { return max(1, b.Scale) }
+
+func (b *Budget) translate(expr hclsyntax.Expression) hclsyntax.Expression {
+	if b.Dialect == nil {
+		return expr
+	}
+	return b.Dialect(expr)
+}
+
 // spend charges for work, and reports whether it may be done.
 func (b *Budget) spend(steps float64) bool {
 	b.steps += steps
-	if b.steps > MaxSteps {
+	if b.steps > b.scale()*MaxSteps {
 		b.refuse("Expression takes too long", fmt.Sprintf(
 			"The limit is %d million steps for all expressions of a file. Use fewer nested loops, shorter lists or smaller numbers.", MaxSteps/1_000_000))
 	}
@@ -64,7 +80,7 @@ func (b *Budget) spend(steps float64) bool {
 // hold charges for a value of this size, and reports whether it may be made.
 func (b *Budget) hold(bytes float64) bool {
 	b.held += bytes
-	if b.held > MaxBytes {
+	if b.held > b.scale()*MaxBytes {
 		b.refuse("Value too large", fmt.Sprintf(
 			"The limit is %d MiB for all values of a file. Make shorter text, shorter lists or smaller numbers.", MaxBytes>>20))
 	}

@@ -73,7 +73,7 @@ func (b *Budget) compute(expr hclsyntax.Expression, ctx *hcl.EvalContext) *opera
 	for _, diag := range diags {
 		b.spend(diagnosticSteps + float64(len(diag.Detail)))
 	}
-	w := weigh(value)
+	w := b.weigh(value)
 	if b.hold(w.bytes) && b.spend(w.steps) {
 		result.weight, result.value, result.diags = w, value, diags
 	}
@@ -93,7 +93,7 @@ func (b *Budget) run(expr hclsyntax.Expression, ctx *hcl.EvalContext) (cty.Value
 	if b.Exhausted() {
 		return cty.DynamicVal, nil
 	}
-	return expr.Value(ctx)
+	return b.translate(expr).Value(ctx)
 }
 
 // prepare charges for an operation, and returns a copy of it whose operands are computed or metered.
@@ -177,7 +177,7 @@ func (b *Budget) object(e *hclsyntax.ObjectConsExpr) hclsyntax.Expression {
 
 // traverse follows attributes and literal indexes down from source.
 func (b *Budget) traverse(source *operand, path hcl.Traversal) *operand {
-	for _, step := range path {
+	for i, step := range path {
 		switch step := step.(type) {
 		case hcl.TraverseAttr:
 			b.spend(2 + float64(len(step.Name))/4)
@@ -187,9 +187,8 @@ func (b *Budget) traverse(source *operand, path hcl.Traversal) *operand {
 		if b.Exhausted() {
 			break
 		}
-		value, diags := step.TraversalStep(source.value)
-		source.value, source.diags = value, append(source.diags, diags...)
-		if diags.HasErrors() {
+		one := &hclsyntax.RelativeTraversalExpr{Source: source, Traversal: path[i : i+1], SrcRange: source.Range()}
+		if source.value, source.diags = b.translate(one).Value(nil); source.diags.HasErrors() {
 			source.value = cty.DynamicVal
 			break
 		}
@@ -199,7 +198,7 @@ func (b *Budget) traverse(source *operand, path hcl.Traversal) *operand {
 
 // index charges for turning a key into a number or a string, whichever the collection takes.
 func (b *Budget) index(collection, key cty.Value) {
-	w := weigh(key)
+	w := b.weigh(key)
 	b.spend(operationSteps + w.steps)
 	if isSequence(collection.Type()) {
 		b.asNumber(key, 1)
@@ -214,7 +213,8 @@ func (b *Budget) operandOf(op *hclsyntax.Operation, expr hclsyntax.Expression, c
 	if op.Impl.Params()[0].Type == cty.Number {
 		b.asNumber(o.value, 1)
 	}
-	if op == hclsyntax.OpEqual || op == hclsyntax.OpNotEqual || op == hclsyntax.OpLessThanOrEqual || op == hclsyntax.OpGreaterThanOrEqual {
+	// A dialect may do its arithmetic on decimal digits.
+	if b.Dialect != nil || op == hclsyntax.OpEqual || op == hclsyntax.OpNotEqual || op == hclsyntax.OpLessThanOrEqual || op == hclsyntax.OpGreaterThanOrEqual {
 		b.spend(o.comparing)
 	}
 	return o

@@ -75,7 +75,7 @@ func (b *Budget) call(e *hclsyntax.FunctionCallExpr, ctx *hcl.EvalContext) hclsy
 		if b.spend(arg.length() * callSteps) {
 			elements, _ := elementsOf(arg.value)
 			for _, element := range elements {
-				args = append(args, &operand{weight: weigh(element), value: element})
+				args = append(args, &operand{weight: b.weigh(element), value: element})
 			}
 		}
 	}
@@ -120,7 +120,7 @@ func (b *Budget) argument(arg *operand, want cty.Type) *operand {
 			break
 		}
 		if converted, err := convert.Convert(arg.value, want); err == nil {
-			return &operand{weight: weigh(converted), value: converted}
+			return &operand{weight: b.weigh(converted), value: converted}
 		}
 	default:
 		b.convert(arg.weight)
