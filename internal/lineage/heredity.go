@@ -19,7 +19,7 @@ type heredity struct {
 
 // worthKeeping reports whether a lineage tells more than a pattern and the columns' names would.
 func (h *heredity) worthKeeping(tb *table) bool {
-	return slices.ContainsFunc(tb.Columns, func(c *column) bool { return telling(c.Column) }) ||
+	return h.rules.Shapes(tb.Name) || slices.ContainsFunc(tb.Columns, func(c *column) bool { return telling(c.Column) }) ||
 		slices.ContainsFunc(h.rules.List, func(rule gateway.TableRule) bool {
 			return shape.Names(rule, tb.Name) || !rule.Table.Match(tb.Name) && slices.ContainsFunc(tb.Names, rule.Table.Match)
 		})

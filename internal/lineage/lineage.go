@@ -19,7 +19,7 @@ import (
 // mostSpare bounds the lineages that are kept of tables that are gone, and of copies in other databases.
 const mostSpare = 256
 
-// Tracker is not safe for concurrent use.
+// Tracker serves one set of rules. It is not safe for concurrent use.
 type Tracker struct {
 	heredity
 	shelf
@@ -51,18 +51,20 @@ type News struct {
 type Revealed struct {
 	Table  gateway.TableName
 	Reason string
+	// Sinks are those whose own rules hid it, or nil if the pipeline's did.
+	Sinks []string
 }
 
 // IsNew reports whether a table, whose id may be 0, may have been made since the tables were last listed.
 type IsNew func(name gateway.TableName, id uint32) bool
 
-// Open takes over a state's lineages, and brings them together with a first look at the catalog.
-func Open(pipeline *gateway.Pipeline, book *ledger.Book, first source.Catalog, isNew IsNew) *Tracker {
+// newTracker takes over a book's lineages, and brings them together with a first look at the catalog.
+func newTracker(rules shape.Rules, selection *gateway.Source, book *ledger.Book, first source.Catalog) *Tracker {
 	t := &Tracker{
-		heredity: heredity{rules: shape.RulesOf(pipeline)}, shelf: newShelf(book.Lineages),
-		selection: &pipeline.Source, numbering: first.Numbering, held: map[*column]shape.Treatment{},
+		heredity: heredity{rules: rules}, shelf: newShelf(book.Lineages),
+		selection: selection, numbering: first.Numbering, held: map[*column]shape.Treatment{},
 	}
-	checkpoint := book.Head.Position()
+	checkpoint, isNew := book.Head.Position(), Newness(book)
 	for _, tb := range t.all() {
 		tb.Columns = slices.DeleteFunc(tb.Columns, func(c *column) bool { return passed(c, checkpoint) })
 		if tb.ID != 0 && tb.Numbering != t.numbering {

@@ -91,7 +91,7 @@ func (r *rig) start(tables byNumber) *rig {
 		r.t.Fatal(err)
 	}
 	book.Head.Resnapshot, r.found = r.reset, listing(r.numbering, tables)
-	r.Tracker = Open(r.pipeline, book, r.found, Newness(book))
+	r.Tracker = Open(r.pipeline, Shaping{}, book, r.found).own
 	return r
 }
 
@@ -456,7 +456,7 @@ func TestAStateOfFormat1HasOnlyItsShapes(t *testing.T) {
 			Tables: map[gateway.TableName]*ledger.Table{stored.TableName: {Identity: "1/2"}},
 			Shapes: map[gateway.TableName]ledger.Shape{stored.TableName: {Table: stored}},
 		}
-		r.Tracker = Open(&gateway.Pipeline{Tables: rule("users", []string{"ssn"}, nil)}, book, r.found, Newness(book))
+		r.Tracker = Open(&gateway.Pipeline{Tables: rule("users", []string{"ssn"}, nil)}, Shaping{}, book, r.found).own
 		r.read(1, want)
 	}
 }
@@ -469,10 +469,10 @@ func TestARenameInTheUnreadLogRefusesNoStartFromFormat1(t *testing.T) {
 	}
 	for _, table := range []string{"users", "people"} {
 		pipeline, found := &gateway.Pipeline{Tables: rule(table, []string{"ssn"}, nil)}, listing("", byNumber{1: "people id name tax note"})
-		if err := source.Refusal(Check(pipeline, book, found)); err != nil {
+		if err := source.Refusal(Check(pipeline, Shaping{}, book, found)); err != nil {
 			t.Error(err)
 		}
-		r := &rig{t: t, Tracker: Open(pipeline, book, found, Newness(book))}
+		r := &rig{t: t, Tracker: Open(pipeline, Shaping{}, book, found).own}
 		r.row(users, "id name note")
 		r.rename("users", "people")
 		r.alter("people", "ssn", "tax")
@@ -495,7 +495,7 @@ func TestCheck(t *testing.T) {
 		{rule("usres", ssn, nil), gateway.Failure, "matches no captured table"},
 		{rule("*", []string{"snn"}, nil), gateway.Warning, "so that rule hides nothing"},
 	} {
-		findings := Check(&gateway.Pipeline{Tables: c.rules}, &ledger.Book{}, listing("n", byNumber{1: users}))
+		findings := Check(&gateway.Pipeline{Tables: c.rules}, Shaping{}, &ledger.Book{}, listing("n", byNumber{1: users}))
 		if !slices.ContainsFunc(findings, func(f gateway.Finding) bool { return f.Level == c.level && strings.Contains(f.Message, c.want) }) {
 			t.Errorf("no %s has %q: %v", c.level, c.want, findings)
 		}
@@ -510,7 +510,7 @@ func TestAMigrationBeforeTheFirstStartOnFormat1RevealsNothing(t *testing.T) {
 			Tables: map[gateway.TableName]*ledger.Table{stored.TableName: {Identity: "1/2"}},
 			Shapes: map[gateway.TableName]ledger.Shape{stored.TableName: {Table: stored}},
 		}
-		r.Tracker = Open(&gateway.Pipeline{Tables: rule("users", []string{"ssn"}, nil)}, book, r.found, Newness(book))
+		r.Tracker = Open(&gateway.Pipeline{Tables: rule("users", []string{"ssn"}, nil)}, Shaping{}, book, r.found).own
 		return r
 	}
 	for _, later := range []string{"", " other", " ssn"} {

@@ -34,9 +34,15 @@ func (t *Tracker) openNamed(first source.Catalog, book *ledger.Book, isNew IsNew
 }
 
 // anticipate applies the rules for a table that the state lacks to each that the catalog lacks, if they
-// hide one of its columns by name. An unread RENAME may make the one the other.
+// hide one of its columns by name, or choose its rows. An unread RENAME may make the one the other.
 func (t *Tracker) anticipate(name gateway.TableName, book *ledger.Book, listed map[gateway.TableName][]string) {
 	for old, stored := range book.Shapes {
+		if listed[old] == nil && t.rules.Shapes(name) && slices.Equal(listed[name], namesOf(stored.Table)) {
+			tb := t.lineageOf(old)
+			t.addColumns(tb, t.fresh(0, old, listed[name]))
+			tb.Copies = t.learn(tb.Copies, name)
+			t.add(tb)
+		}
 		// From format 2 on, this serves only a rule that is new to the file, so it can ask for more.
 		if listed[old] != nil || t.find(0, old) != nil || book.Head.Selection != nil && !slices.Equal(listed[name], namesOf(stored.Table)) {
 			continue

@@ -2,6 +2,7 @@ package lineage
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,8 +19,9 @@ const keepFix = "check its spelling; if it was dropped or renamed, the rule stay
 //
 // A misspelling would leave a column visible, so it is a Failure while nothing has been sent yet.
 // Once a table is known, it may just have been altered, and it is a Warning.
-func Check(pipeline *gateway.Pipeline, book *ledger.Book, found source.Catalog) []gateway.Finding {
-	t := Open(pipeline, book, found, Newness(book))
+func Check(pipeline *gateway.Pipeline, shaping Shaping, book *ledger.Book, found source.Catalog) []gateway.Finding {
+	all := Open(pipeline, shaping, book, found)
+	t := all.own
 	var findings []gateway.Finding
 	for _, captured := range found.Tables {
 		name := captured.Table.TableName
@@ -32,12 +34,12 @@ func Check(pipeline *gateway.Pipeline, book *ledger.Book, found source.Catalog) 
 			findings = append(findings, finding)
 		}
 	}
-	return slices.Concat(findings, t.Take().Warnings, t.Vet(pipeline, found, mayKnow(book, found)))
+	return slices.Concat(findings, all.Take().Warnings, t.Vet(pipeline, found, mayKnow(book, found)), all.checkSinks(book, found))
 }
 
 // mayKnow returns a test of whether a listed table may be one that the state knows, under this name or another.
 func mayKnow(book *ledger.Book, found source.Catalog) func(gateway.TableName) bool {
-	known, listed, ids := map[gateway.TableName]bool{}, map[gateway.TableName]bool{}, map[uint32]bool{}
+	known, ids := map[gateway.TableName]bool{}, map[uint32]bool{}
 	for _, record := range book.Tables {
 		known[record.Name], ids[record.ID()] = true, true
 	}
@@ -45,16 +47,22 @@ func mayKnow(book *ledger.Book, found source.Catalog) func(gateway.TableName) bo
 		known[tb.Name], ids[tb.ID] = true, true
 	}
 	for _, captured := range found.Tables {
-		listed[captured.Table.TableName] = true
 		if id := captured.ID(); id != 0 && ids[id] {
 			known[captured.Table.TableName] = true
 		}
 	}
-	unreadRename := false
-	for name, record := range book.Tables {
-		unreadRename = unreadRename || found.Numbering == "" && !record.Gone && !listed[name]
+	renamed := unreadRename(book, found)
+	return func(name gateway.TableName) bool { return known[name] || renamed || book.Head.Selection.Had(name) }
+}
+
+// unreadRename reports whether a table may have a name that only the unread log can trace to its former one.
+func unreadRename(book *ledger.Book, found source.Catalog) bool {
+	missing := maps.Clone(book.Tables)
+	for _, captured := range found.Tables {
+		delete(missing, captured.Table.TableName)
 	}
-	return func(name gateway.TableName) bool { return known[name] || unreadRename || book.Head.Selection.Had(name) }
+	maps.DeleteFunc(missing, func(_ gateway.TableName, record *ledger.Table) bool { return record.Gone })
+	return found.Numbering == "" && len(missing) > 0
 }
 
 // Newness returns the test of whether a table of a first look may have been made since the state last listed the tables.
@@ -78,35 +86,42 @@ func Newness(book *ledger.Book) IsNew {
 
 // Vet is the part of Check that can change while a pipeline runs. Known reports whether changes of a table may have been sent.
 func (t *Tracker) Vet(pipeline *gateway.Pipeline, found source.Catalog, known func(gateway.TableName) bool) (findings []gateway.Finding) {
-	running := len(found.Tables) == 0 && len(t.tables) > 0
 	for _, captured := range found.Tables {
-		name := captured.Table.TableName
-		running = running || known(name)
-		if pipeline.Semantics == gateway.ExactlyOnce && len(captured.Table.Key) == 0 {
+		if name := captured.Table.TableName; pipeline.Semantics == gateway.ExactlyOnce && len(captured.Table.Key) == 0 {
 			findings = append(findings, finding(!known(name),
 				`give it a primary key, list it in exclude_tables, or use semantics = "at_least_once"`,
 				"table %s has no key, and exactly_once needs one to match changes with rows", name))
 		}
 	}
+	var blocks []gateway.SinkRule
 	for _, rule := range t.rules.List {
+		blocks = append(blocks, gateway.SinkRule{TableRule: rule})
+	}
+	return append(findings, t.vetBlocks(blocks, found.Tables, known, "captured table, so it hides nothing")...)
+}
+
+// vetBlocks tests each block's names against the tables. None ends the message about a block that matches none.
+func (t *Tracker) vetBlocks(blocks []gateway.SinkRule, listed []source.Captured, known func(gateway.TableName) bool, none string) (findings []gateway.Finding) {
+	running := len(listed) == 0 && len(t.tables) > 0 ||
+		slices.ContainsFunc(listed, func(captured source.Captured) bool { return known(captured.Table.TableName) })
+	for _, rule := range blocks {
 		var tables []followed
-		for _, captured := range found.Tables {
-			if past := t.Past(captured.Table.TableName, captured.Relation); shape.Follows(rule, captured.Table.TableName, past) {
+		for _, captured := range listed {
+			if past := t.Past(captured.Table.TableName, captured.Relation); shape.Follows(rule.TableRule, captured.Table.TableName, past) {
 				tables = append(tables, followed{Table: captured.Table, past: past})
 			}
 		}
 		if len(tables) > 0 {
-			findings = slices.Concat(findings, vetNames(t.rules, rule, tables, known), listHidden(t.rules, rule, tables))
+			findings = slices.Concat(findings, vetNames(t.rules, rule, tables, known), listHidden(t.rules, rule.TableRule, tables))
 			continue
 		}
 		// The source may name a table that is yet to be created.
-		awaited := slices.ContainsFunc(pipeline.Source.Tables, func(p gateway.Pattern) bool { return p.String() == rule.Table.String() })
+		awaited := slices.ContainsFunc(t.selection.Tables, func(p gateway.Pattern) bool { return p.String() == rule.Table.String() })
 		fix := "check its spelling and letter case; if the table is yet to be created, also list it so in the source's tables"
 		if running {
 			fix = keepFix
 		}
-		findings = append(findings, finding(!running && !awaited, fix,
-			"the table block for %s matches no captured table, so it hides nothing", rule.Table))
+		findings = append(findings, finding(!running && !awaited, fix, "the table block for %s matches no %s", rule.Table, none))
 	}
 	return findings
 }
@@ -126,21 +141,23 @@ func finding(fails bool, fix, format string, args ...any) gateway.Finding {
 }
 
 // vetNames reports each name in a rule that no table or column has any more, or ever had.
-func vetNames(rules shape.Rules, rule gateway.TableRule, tables []followed, known func(gateway.TableName) bool) (findings []gateway.Finding) {
+func vetNames(rules shape.Rules, rule gateway.SinkRule, tables []followed, known func(gateway.TableName) bool) (findings []gateway.Finding) {
 	const keep = "keep the block as it is: it is what hides them"
 	if !slices.ContainsFunc(tables, func(f followed) bool { return rule.Table.Match(f.TableName) }) {
 		findings = append(findings, finding(false, keep,
 			"the table block for %s names no captured table any more, and follows its columns to %s", rule.Table, tables[0].TableName))
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(shape.Mentioned(rule)))) {
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(shape.Mentioned(rule.TableRule), maps.Keys(rule.Rename))))) {
 		has := func(f followed) bool { return rules.Among(namesOf(f.Table), name) }
-		outright := slices.IndexFunc(tables, func(f followed) bool { return shape.Names(rule, f.TableName) })
+		outright := slices.IndexFunc(tables, func(f followed) bool { return shape.Names(rule.TableRule, f.TableName) })
 		if outright >= 0 && has(tables[outright]) || outright < 0 && slices.ContainsFunc(tables, has) {
 			continue
 		}
 		verb := "lists"
 		if _, masked := rule.Mask[name]; masked || slices.Contains(rule.ExcludeColumns, name) {
 			verb = "hides"
+		} else if _, renamed := rule.Rename[name]; renamed {
+			verb = "renames"
 		}
 		first := tables[max(outright, 0)]
 		if now := slices.IndexFunc(first.past.Columns, func(c shape.Column) bool { return rules.Among(c.Formerly, name) }); now >= 0 {

@@ -70,9 +70,13 @@ func (r Rules) View(table *gateway.Table, past Past) (*View, error) {
 		}
 		steps, visible.Columns = append(steps, next), append(visible.Columns, column)
 	}
-	if !changed {
+	if !changed && past.Sinks == nil {
 		return &View{Table: table}, nil
 	}
+	if !changed {
+		steps = nil
+	}
+	visible.Past = past.Sinks
 	return &View{Table: &visible, steps: steps}, nil
 }
 

@@ -29,6 +29,8 @@ type Past struct {
 	Names   []gateway.TableName `json:"names,omitempty"`
 	Copies  []gateway.TableName `json:"copies,omitempty"`
 	Columns []Column            `json:"columns,omitempty"`
+	// Sinks has what the sinks' own rules know, which is no concern of the pipeline's.
+	Sinks []SinkPast `json:"sinks,omitempty"`
 }
 
 // Column is the past of the column that is now called Name.
@@ -45,11 +47,14 @@ type Column struct {
 	Guessed bool `json:"guessed,omitempty"`
 }
 
-// Rules is a pipeline's table blocks.
+// Rules is the table blocks of a pipeline, or of a sink.
 type Rules struct {
 	List []gateway.TableRule
 	// anyCase says that the database matches columns' names in any letter case.
 	anyCase bool
+	// shaped has the tables of a sink's blocks that do more than hide, and read the columns that they name for that.
+	shaped gateway.Patterns
+	read   []string
 }
 
 // RulesOf returns a pipeline's rules.
@@ -78,7 +83,7 @@ func Mentioned(rule gateway.TableRule) []string {
 
 // Mentions reports whether any rule has the column's name.
 func (r Rules) Mentions(name string) bool {
-	return slices.ContainsFunc(r.List, func(rule gateway.TableRule) bool { return r.Among(Mentioned(rule), name) })
+	return r.Among(r.read, name) || slices.ContainsFunc(r.List, func(rule gateway.TableRule) bool { return r.Among(Mentioned(rule), name) })
 }
 
 // Names reports whether a rule names the table outright.

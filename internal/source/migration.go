@@ -60,6 +60,8 @@ type Drift struct {
 	Column string
 	// Deletes says that rows may be gone.
 	Deletes bool
+	// Renamed says that Column has only a new name, and its old values.
+	Renamed bool
 }
 
 // Relation is a table or partition as the catalog of a database that numbers them has it.

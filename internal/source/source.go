@@ -107,6 +107,8 @@ type Captured struct {
 	Pending bool
 	// EstimatedRows is the planner's guess, or 0.
 	EstimatedRows int64
+	// PartialOldRow says that the log may have no more of an old row than its key.
+	PartialOldRow bool
 }
 
 // ID is the Relation's, or 0 if there is none.

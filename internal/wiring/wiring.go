@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/lineage"
 	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
@@ -22,6 +23,7 @@ type Streamer struct {
 	Source   source.Source
 	Store    state.Store
 	Sinks    LiveSinks
+	Shaping  lineage.Shaping
 	// Invoke runs one attempt, here or in a function. Its outcome comes through the state.
 	Invoke  func(context.Context, *attempt.Order) error
 	Monitor *monitor.Monitor

@@ -51,6 +51,19 @@ type Head struct {
 	Sinks      map[string]Sink `json:"sinks,omitempty"`
 	// Selection is nil until a leader has listed the tables.
 	Selection *Selection `json:"selection,omitempty"`
+	// Blocks has, by sink, its table blocks at the last start. It is stored with the staleness that a change of them causes.
+	Blocks map[string][]Block `json:"blocks,omitempty"`
+}
+
+// Block is a sink's table block. An attribute may hold a secret, so each is only a short digest, or "" if it is not set.
+type Block struct {
+	Table       string `json:"table"`
+	Where       string `json:"where,omitempty"`
+	WhenChanged string `json:"when_changed,omitempty"`
+	MaskKey     string `json:"mask_key,omitempty"`
+	Rename      string `json:"rename,omitempty"`
+	Group       string `json:"group,omitempty"`
+	Body        string `json:"body,omitempty"`
 }
 
 // Selection tells a table that is new to the database from one that is only new to the file.

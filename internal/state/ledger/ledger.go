@@ -27,6 +27,7 @@ const (
 	shapePrefix   = "shape/"
 	jobPrefix     = "job/"
 	sinkPrefix    = "sink/"
+	scopePrefix   = "scope/"
 )
 
 // TableRecord names a Table's record.
@@ -36,7 +37,9 @@ func TableRecord(name gateway.TableName) string { return tablePrefix + name.Stri
 func ShapeRecord(name gateway.TableName) string { return shapePrefix + name.String() }
 
 // OutlastsReset reports whether a record is kept when all else starts over. A column must stay hidden then too.
-func OutlastsReset(record string) bool { return strings.HasPrefix(record, lineagePrefix) }
+func OutlastsReset(record string) bool {
+	return strings.HasPrefix(record, lineagePrefix) || strings.HasPrefix(record, scopePrefix)
+}
 
 // JobRecord names a Job's record.
 func JobRecord(id string) string { return jobPrefix + id }
@@ -89,11 +92,13 @@ func (r Request) Patterns() (gateway.Patterns, error) {
 
 // Book is all of a pipeline's records.
 type Book struct {
-	Head     Head
-	Tables   map[gateway.TableName]*Table
-	Shapes   map[gateway.TableName]Shape
-	Retired  Retired
+	Head    Head
+	Tables  map[gateway.TableName]*Table
+	Shapes  map[gateway.TableName]Shape
+	Retired Retired
+	// Lineages are those of the pipeline's rules, and Scopes has those of the sinks' own, by number.
 	Lineages []*Lineage
+	Scopes   map[int]*Scope
 	// Deliveries has, by name, the sinks that are in trouble or have a buffer to drain.
 	Deliveries map[string]*Delivery
 	// Jobs is in the order in which they were added.
@@ -157,6 +162,8 @@ func (b *Book) decode(name string, data []byte) error {
 		lineage := &Lineage{}
 		b.Lineages = append(b.Lineages, lineage)
 		return decode(data, lineage, lineage.validate)
+	case strings.HasPrefix(name, scopePrefix):
+		return b.decodeScoped(name, data)
 	case strings.HasPrefix(name, sinkPrefix):
 		delivery := &Delivery{}
 		b.Deliveries[strings.TrimPrefix(name, sinkPrefix)] = delivery
@@ -177,7 +184,7 @@ func decode(data []byte, record any, validate func() error) error {
 }
 
 // Encode returns a record's bytes.
-func Encode[T Head | Table | Shape | Retired | Lineage | Job | Delivery](record *T) []byte {
+func Encode[T Head | Table | Shape | Retired | Lineage | Scope | Job | Delivery](record *T) []byte {
 	data, err := json.Marshal(record)
 	if err != nil {
 		panic(err) // the records hold nothing that JSON cannot

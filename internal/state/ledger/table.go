@@ -72,6 +72,11 @@ func (t *Table) ID() uint32 {
 	return uint32(id)
 }
 
+// Takes reports whether a sink gets its changes.
+func (t *Table) Takes(sink string) bool {
+	return slices.Contains(t.Sinks, sink) || slices.Contains(t.Listeners, sink)
+}
+
 // Staleness is why a sink's consumers may hold other rows than a table does.
 type Staleness struct {
 	// Reason is the latest cause, and Since when the first was noticed.

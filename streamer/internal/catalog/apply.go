@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/lineage"
 	"github.com/sluice/sluice/internal/shape"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
@@ -141,7 +142,7 @@ func (c *Catalog) apply(l *look) error {
 		}
 	}
 	if l.differs {
-		findings := c.lineage.Vet(c.config.Pipeline, l.found, func(gateway.TableName) bool { return true })
+		findings := c.lineage.Vet(l.found)
 		warn(c.config, c.vetted, findings)
 		c.vetted = findings
 	}
@@ -191,9 +192,9 @@ func (c *Catalog) follow(table *Table, captured *source.Captured) error {
 	if table.shape.Table == nil {
 		c.Reshape(table, ledger.Shape{Table: captured.Table, Past: past})
 	}
-	if table.seen.doubt && table.seen.id == captured.ID() && slices.EqualFunc(table.seen.columns, captured.Table.Columns,
+	if table.seen.doubt.Any() && table.seen.id == captured.ID() && slices.EqualFunc(table.seen.columns, captured.Table.Columns,
 		func(name string, column gateway.Column) bool { return name == column.Name }) {
-		table.seen.past, table.seen.doubt = past, false
+		table.seen.past, table.seen.doubt = table.seen.doubt.Settle(table.seen.past, past), lineage.Doubt{}
 		c.config.Changed(name)
 	}
 	if !table.recorded {
@@ -261,17 +262,12 @@ func (c *Catalog) compare(table *Table, captured *source.Captured, key string) {
 	}
 }
 
-// drift makes a table stale, unless only a column changed that no consumer gets.
+// drift makes a table stale, but not for a sink that has no use for the only column that changed.
 func (c *Catalog) drift(table *Table, relation *source.Relation, drifts []source.Drift) {
-	name, rules := table.record.Name, shape.RulesOf(c.config.Pipeline)
 	for _, drift := range drifts {
-		if drift.Column != "" && !drift.Deletes {
-			past := c.Past(name, relation)
-			if treatment, _ := rules.Treat(name, past, rules.Column(past, drift.Column)); treatment == shape.Excluded {
-				continue
-			}
+		for _, stale := range c.lineage.Drifts(&table.record, relation, drift) {
+			c.markStale(table, stale.Sinks, stale.Drift)
 		}
-		c.markStale(table, takers(&table.record), drift)
 	}
 }
 

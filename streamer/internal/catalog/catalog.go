@@ -41,6 +41,7 @@ type Source interface {
 // Config is what a Catalog is made of.
 type Config struct {
 	Pipeline *gateway.Pipeline
+	Shaping  lineage.Shaping
 	Source   Source
 	Machine  *machine.Machine
 	Records  Records
@@ -59,7 +60,7 @@ type Config struct {
 type Catalog struct {
 	*registry
 	looks   *looks
-	lineage *lineage.Tracker
+	lineage *lineage.Trackers
 	// numbered says that the database numbers its tables, rather than log their DDL.
 	numbered bool
 	// partitions has those that the log has announced for the change that comes next.
@@ -99,7 +100,7 @@ type announcement struct {
 	id      uint32
 	columns []string
 	past    shape.Past
-	doubt   bool
+	doubt   lineage.Doubt
 }
 
 // Shape returns the table's columns at the stream's place. They are nil if they are unknown.
@@ -137,7 +138,7 @@ func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
 	}
 	c.at, c.retired, c.numbered = book.Head.Position(), book.Retired, first.Numbering != ""
 	isNew := lineage.Newness(book)
-	c.lineage = lineage.Open(c.config.Pipeline, book, first, isNew)
+	c.lineage = lineage.Open(c.config.Pipeline, c.config.Shaping, book, first)
 
 	now, known := c.config.Loop.Now(), map[uint32]bool{}
 	for name, record := range book.Tables {
@@ -161,7 +162,11 @@ func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
 	for _, table := range c.sorted() {
 		if name := table.record.Name; table.live() {
 			clearing := slices.ContainsFunc(book.Jobs, func(job *ledger.Job) bool { return job.Table == name && job.Clear })
+			edits := c.lineage.Edits(book.Head.Blocks, &table.record)
 			c.settle(table, Occasion{Keyless: table.record.Key == keyless || !keyed[name], Clearing: clearing})
+			for _, edit := range edits {
+				c.markStale(table, edit.Sinks, edit.Drift)
+			}
 			c.markStale(table, among(table.record.Listeners, unfinished[name]), source.Drift{Reason: "the sink's ops lost \"r\" before its snapshot was through"})
 			c.mendIfAsked(table)
 		}
@@ -175,6 +180,7 @@ func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
 		}
 	}
 	c.noteSelection(&book.Head, first)
+	book.Head.Blocks = c.config.Shaping.Blocks
 	c.takeNews()
 	c.arrived(ctx, c.looks.pending[0])
 	return nil
@@ -309,8 +315,9 @@ func (c *Catalog) takeNews() {
 	}
 	for _, revealed := range news.Revealed {
 		if table := c.tables[revealed.Table]; table != nil && table.live() {
-			c.markStale(table, takers(&table.record), source.Drift{Reason: revealed.Reason})
-			table.seen.doubt = true // so that a look replaces what was worked out
+			doubt := lineage.Doubt{All: revealed.Sinks == nil, Sinks: revealed.Sinks}
+			c.markStale(table, doubt.Among(takers(&table.record)), source.Drift{Reason: revealed.Reason})
+			table.seen.doubt = table.seen.doubt.With(doubt) // so that a look replaces what was worked out
 			c.config.Changed(revealed.Table)
 		}
 	}

@@ -22,7 +22,7 @@ func noteRenames(names *ledger.Names, renames map[string]string) (drifts []sourc
 		// A rename to a hidden name is a drop, for all that consumers can tell.
 		names.Dropped = append(without(names.Dropped[max(0, len(names.Dropped)-mostDropped+1):], []string{from}), from)
 		if to := renames[from]; to != "" {
-			drifts = append(drifts, source.Drift{Reason: fmt.Sprintf("column %q was renamed to %q", from, to), Column: to})
+			drifts = append(drifts, source.Drift{Reason: fmt.Sprintf("column %q was renamed to %q", from, to), Column: to, Renamed: true})
 		}
 	}
 	return drifts

@@ -126,7 +126,7 @@ func alike(a, b source.Catalog) bool {
 		return a.ID == b.ID && a.Name == b.Name && slices.Equal(a.Attributes, b.Attributes)
 	}) && slices.EqualFunc(a.Tables, b.Tables, func(a, b source.Captured) bool {
 		return a.Table.TableName == b.Table.TableName && a.Table.SameShape(b.Table) && a.Identity == b.Identity && a.Pending == b.Pending &&
-			(a.Traits == nil || bytes.Equal(a.Traits.Encode(), b.Traits.Encode()))
+			a.PartialOldRow == b.PartialOldRow && (a.Traits == nil || bytes.Equal(a.Traits.Encode(), b.Traits.Encode()))
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/lineage"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
 )
@@ -36,10 +37,7 @@ type Debt struct {
 }
 
 // Stale is a drift that concerns some sinks.
-type Stale struct {
-	Sinks []string
-	source.Drift
-}
+type Stale = lineage.Stale
 
 // Owed compares a table's stored record, which for a new one lists no sink, with the pipeline.
 func Owed(pipeline *gateway.Pipeline, stored ledger.Table, occasion Occasion) Debt {
@@ -68,7 +66,7 @@ func Owed(pipeline *gateway.Pipeline, stored ledger.Table, occasion Occasion) De
 		job(cleared).Clear = true
 	}
 	if deaf := among(listeners, lapsed); len(deaf) > 0 {
-		debt.Stale = append(debt.Stale, Stale{deaf, source.Drift{Reason: debt.Lapse, Deletes: true}})
+		debt.Stale = append(debt.Stale, Stale{Sinks: deaf, Drift: source.Drift{Reason: debt.Lapse, Deletes: true}})
 	}
 	for _, sink := range among(takers(record), current) {
 		gained := strings.Map(func(op rune) rune {
@@ -79,7 +77,7 @@ func Owed(pipeline *gateway.Pipeline, stored ledger.Table, occasion Occasion) De
 		}, stored.Omits[sink])
 		if gained != "" {
 			drift := source.Drift{Reason: fmt.Sprintf("the sink's ops lacked %q for a time", strings.Split(gained, "")), Deletes: strings.ContainsAny(gained, "dt")}
-			debt.Stale = append(debt.Stale, Stale{[]string{sink}, drift})
+			debt.Stale = append(debt.Stale, Stale{Sinks: []string{sink}, Drift: drift})
 		}
 	}
 
@@ -104,10 +102,15 @@ func owedSinks(jobs []*ledger.Job) map[gateway.TableName][]string {
 	return sinks
 }
 
-// withholding leaves out the sinks whose transactions that would break apart.
+// IsOutbox reports whether a sink is owed each insert, even of a row that is deleted before any snapshot can read it.
+func IsOutbox(sink *gateway.Sink) bool {
+	return sink.Format == gateway.Custom && !sink.TakesOp(gateway.OpDelete)
+}
+
+// withholding leaves out the outboxes, and the sinks whose transactions that would break apart.
 func withholding(pipeline *gateway.Pipeline, empty []string) (names []string) {
 	for i := range pipeline.Sinks {
-		if sink := &pipeline.Sinks[i]; sink.Mode != gateway.TxnConsistent && slices.Contains(empty, sink.Name) {
+		if sink := &pipeline.Sinks[i]; sink.Mode != gateway.TxnConsistent && !IsOutbox(sink) && slices.Contains(empty, sink.Name) {
 			names = append(names, sink.Name)
 		}
 	}

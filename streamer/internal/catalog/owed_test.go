@@ -79,3 +79,12 @@ func TestOwed(t *testing.T) {
 		})
 	}
 }
+
+func TestNothingIsWithheldFromAnOutbox(t *testing.T) {
+	inserts := []gateway.Op{gateway.OpRead, gateway.OpCreate}
+	pipeline := &gateway.Pipeline{Semantics: gateway.ExactlyOnce, Sinks: []gateway.Sink{
+		{Name: "outbox", Format: gateway.Custom, Ops: inserts}, {Name: "custom", Format: gateway.Custom}, {Name: "json", Ops: inserts},
+	}}
+	debt := Owed(pipeline, ledger.Table{Name: items.TableName}, Occasion{})
+	parttest.Equal(t, "the sinks that changes are withheld from", debt.Jobs[0].Withhold, []string{"custom", "json"})
+}

@@ -63,8 +63,8 @@ func (c *Catalog) Admit(table *Table, columns *gateway.Table, at gateway.Positio
 		c.gap(table, keyChanged)
 	}
 	table.fresh = false
-	if table.seen.doubt && c.news(table) {
-		c.markStale(table, takers(record), source.Drift{Reason: "a column was left out of some changes, since it may have been a hidden one"})
+	if table.seen.doubt.Any() && c.news(table) {
+		c.markStale(table, table.seen.doubt.Among(takers(record)), source.Drift{Reason: "a column was left out of some changes, since it may have been a hidden one"})
 	}
 }
 
@@ -210,7 +210,7 @@ func (c *Catalog) see(ctx context.Context, step source.Step) error {
 	if !reflect.DeepEqual(seen, table.seen) {
 		c.config.Changed(step.Table)
 	}
-	if table.seen = seen; seen.doubt {
+	if table.seen = seen; seen.doubt.Any() {
 		c.looks.ask(c.looks.outdate(step.Table))
 	}
 	if record := &table.record; table.recorded && c.news(table) && record.ID() != step.ID {

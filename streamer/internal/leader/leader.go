@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/lineage"
 	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
@@ -27,6 +28,7 @@ import (
 // Config is what a Leader is made of.
 type Config struct {
 	Pipeline *gateway.Pipeline
+	Shaping  lineage.Shaping
 	// UntilCaughtUp ends the run once snapshots are done and a high watermark is delivered.
 	UntilCaughtUp bool
 	// Began is when the lease was taken.

@@ -43,7 +43,7 @@ func New(ctx context.Context, config Config, book *ledger.Book) *Leader {
 		Saving: progress.Report, Durable: l.durable,
 	})
 	l.catalog = catalog.New(catalog.Config{
-		Pipeline: config.Pipeline, Machine: l.machine, Records: l.checkpoints, Source: config.Source,
+		Pipeline: config.Pipeline, Shaping: config.Shaping, Machine: l.machine, Records: l.checkpoints, Source: config.Source,
 		Reached: l.reached, Changed: func(name gateway.TableName) { l.router.Forget(name) },
 		Loop: config.Loop, Await: await, Log: config.Log, Monitor: config.Monitor,
 	})

@@ -84,6 +84,8 @@ type Sink struct {
 	Events    []string
 	Positions []gateway.Position
 	Resolved  gateway.Position
+	// Last is the table of the last change.
+	Last *gateway.Table
 	// InOrder is what Ordered says.
 	InOrder bool
 }
@@ -106,7 +108,7 @@ func (s *Sink) Write(_ context.Context, change *gateway.Change) error {
 	if change.Replay {
 		line += " again"
 	}
-	s.Events, s.Positions = append(s.Events, line), append(s.Positions, change.Position)
+	s.Events, s.Positions, s.Last = append(s.Events, line), append(s.Positions, change.Position), change.Table
 	return nil
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/streamer/internal/catalog"
 	"github.com/sluice/sluice/streamer/internal/keyrange"
 	"github.com/sluice/sluice/streamer/internal/loop"
 	"github.com/sluice/sluice/streamer/internal/machine"
@@ -17,6 +18,9 @@ import (
 
 // coverages lists the snapshots that withhold changes of a table from a sink. The list is valid until the next call.
 func (ls *lines) coverages(s *sink, table gateway.TableName) []*machine.Coverage {
+	if catalog.IsOutbox(s.config) {
+		return nil // it may have become one since the snapshot was scheduled
+	}
 	ls.scratch = ls.config.Machine.Jobs.Coverages(ls.scratch[:0], table)
 	return slices.DeleteFunc(ls.scratch, func(c *machine.Coverage) bool { return !slices.Contains(c.Job.Withhold, s.config.Name) })
 }

@@ -32,6 +32,8 @@ var errPatchFull = errors.New("too many rows of the range changed during the att
 type sending struct {
 	gate, rows *router.Hold
 	cut        machine.Send
+	// sinks is what the sinks' rules know of the table at that place. The log may rename its columns before the rows are sent.
+	sinks []shape.SinkPast
 }
 
 func (s *sending) release() {
@@ -42,6 +44,7 @@ func (s *sending) release() {
 // keepPlace lets the stream go on, and the rows be sent here all the same.
 func (r *Runner) keepPlace(ctx context.Context, sinks []string, table *gateway.Table, relation *source.Relation, at gateway.Position) (*sending, error) {
 	s, columns := &sending{}, ledger.Shape{Table: table, Past: r.config.Catalog.Past(table.TableName, relation)}
+	s.sinks = columns.Past.Sinks
 	var err error
 	if s.gate, err = r.config.Router.Announce(ctx, sinks, columns, at); err != nil {
 		return nil, err
@@ -186,7 +189,8 @@ func (r *Runner) send(ctx context.Context, s *sending) error {
 
 // postRows runs beside the loop. The rows' values must last.
 func (r *Runner) postRows(ctx context.Context, s *sending, each func(emit func(gateway.Row) error) error) (rows uint64, err error) {
-	cut := s.cut.Cut
+	cut, visible := s.cut.Cut, *s.cut.Cut.Visible
+	visible.Past = s.sinks
 	// The loop has at most one batch, and has done with it when it takes the next.
 	var batches [2]struct {
 		events []gateway.Change
@@ -210,7 +214,7 @@ func (r *Runner) postRows(ctx context.Context, s *sending, each func(emit func(g
 		rows++
 		b.values = append(b.values, row...)
 		b.events = append(b.events, gateway.Change{
-			Op: gateway.OpRead, Table: cut.Visible, Position: cut.Position, Ordinal: rows, After: slices.Clip(b.values[len(b.values)-len(row):]),
+			Op: gateway.OpRead, Table: &visible, Position: cut.Position, Ordinal: rows, After: slices.Clip(b.values[len(b.values)-len(row):]),
 		})
 		for _, value := range row {
 			size += valueBytes + len(value.Data)

@@ -47,6 +47,7 @@ type rig struct {
 	sentAtSave []int
 	saved      func()
 	reread     bool
+	past       shape.Past
 }
 
 func newRig(t *testing.T, direct bool, function string) *rig {
@@ -92,7 +93,7 @@ func (r *rig) Rank(ctx context.Context, table *gateway.Table, bounds, keys []gat
 
 func (r *rig) Reread(gateway.TableName)                            { r.reread = true }
 func (r *rig) Relation(gateway.TableName) *source.Relation         { return nil }
-func (r *rig) Past(gateway.TableName, *source.Relation) shape.Past { return shape.Past{} }
+func (r *rig) Past(gateway.TableName, *source.Relation) shape.Past { return r.past }
 
 func (r *rig) Bound(context.Context, gateway.Split, int) (gateway.Key, error) { return nil, nil }
 func (r *rig) HighWatermark(context.Context) ([]byte, error)                  { return nil, nil }
@@ -176,6 +177,16 @@ func TestStagedRowsAreBackfilledAndStoredBeforeTheyAreSent(t *testing.T) {
 	parttest.Equal(t, "the rows", r.sink.Events, []string{"r items 1,new", "r items 3,old", "r items 4,new"})
 	parttest.Equal(t, "events at each save", r.sentAtSave, []int{0})
 	parttest.Equal(t, "resolved", r.sink.Resolved, r.job.Pieces[0].Cut.Position)
+}
+
+func TestACutsRowsCarryThePastOfTheirPlace(t *testing.T) {
+	r := newRig(t, false, "")
+	then := shape.Past{Columns: []shape.Column{{Name: "price", Formerly: []string{"cost"}}}}
+	r.past.Sinks = []shape.SinkPast{{Sinks: []string{"out"}, Past: then}}
+	r.saved = func() { r.past = shape.Past{} } // the log has gone on, and renamed the column again
+	r.stage(parttest.Row("1", "old"))
+	r.perform(true)
+	parttest.Equal(t, "the past", shape.PastForSink(r.sink.Last, &gateway.Sink{Name: "out"}), then)
 }
 
 func TestNoRowOfADamagedCutIsSent(t *testing.T) {

@@ -45,7 +45,7 @@ func (t *term) start(ctx context.Context) error {
 	}
 
 	t.leader = leader.New(ctx, leader.Config{
-		Pipeline: t.Pipeline, UntilCaughtUp: t.UntilCaughtUp, Began: began,
+		Pipeline: t.Pipeline, Shaping: t.Shaping, UntilCaughtUp: t.UntilCaughtUp, Began: began,
 		Lease: t.lease, Source: t.Source, Feed: feed{reader: t.reader, loop: t.loop}, Sinks: t.sinks,
 		Attempter: &snapshots.Supervisor{
 			Pipeline: t.Pipeline, UntilCaughtUp: t.UntilCaughtUp,
@@ -58,14 +58,14 @@ func (t *term) start(ctx context.Context) error {
 
 // vetTables refuses rules that do not fit the tables, before anything is published or sent. The catalog logs the warnings.
 func (t *term) vetTables(ctx context.Context, book *ledger.Book) error {
-	if len(t.Pipeline.Tables) == 0 && t.Pipeline.Semantics != gateway.ExactlyOnce {
+	if len(t.Pipeline.Tables)+len(t.Shaping.Try)+len(book.Head.Blocks) == 0 && t.Pipeline.Semantics != gateway.ExactlyOnce {
 		return nil
 	}
 	found, err := t.Source.Describe(ctx)
 	if err != nil {
 		return err
 	}
-	return source.Refusal(lineage.Check(t.Pipeline, book, found))
+	return source.Refusal(lineage.Check(t.Pipeline, t.Shaping, book, found))
 }
 
 func (t *term) openSinks(ctx context.Context, head *ledger.Head) error {
