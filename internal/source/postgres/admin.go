@@ -15,7 +15,11 @@ import (
 
 // Check tests every precondition. It opens no replication connection, so it is safe beside a running streamer.
 func (s *Source) Check(ctx context.Context, owner string, at *source.Stored) []gateway.Finding {
-	return check.All(ctx, s.db, s.config, owner, at)
+	findings := check.All(ctx, s.db, s.config, owner, at)
+	if s.replica != nil {
+		findings = append(findings, s.replica.Check(ctx)...)
+	}
+	return findings
 }
 
 // Discover lists the tables that could be captured as they are.

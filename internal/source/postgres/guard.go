@@ -6,38 +6,40 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/source"
 )
 
-const guardInterval = time.Second
+const guardInterval = 500 * time.Millisecond
 
-// guardedStream has a guard beside it. Only the leader has a stream, and only the leader may alter the publication.
-type guardedStream struct {
-	source.Stream
-	stop    context.CancelFunc
-	running sync.WaitGroup
+// guard keeps the application's writes working. It runs from the first Stream until the source is closed,
+// and so also while a sink or the state has stopped the streamer.
+type guard struct {
+	mu     sync.Mutex
+	cancel context.CancelFunc
+	done   sync.WaitGroup
 }
 
-// guard unpublishes a table on which the application's writes have begun to fail, sooner than the next Capture would.
-func (s *Source) guard(stream source.Stream, owner string) source.Stream {
-	ctx, stop := context.WithCancel(context.Background())
-	guarded := &guardedStream{Stream: stream, stop: stop}
-	guarded.running.Go(func() {
+func (g *guard) start(s *Source, owner string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.cancel != nil {
+		g.cancel() // a reset changes the owner
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	g.cancel = cancel
+	g.done.Go(func() {
 		for backoff.Sleep(ctx, guardInterval) == nil {
-			needed, err := s.publisher.NeedsLook(ctx)
-			if needed {
-				_, err = s.Capture(ctx, owner)
-			}
-			if err != nil && ctx.Err() == nil {
+			if err := s.publisher.Guard(ctx, owner); err != nil && ctx.Err() == nil {
 				s.log.Debug("could not guard the published tables", "error", err) // the next Capture reports what lasts
 			}
 		}
 	})
-	return guarded
 }
 
-func (g *guardedStream) Close() {
-	g.stop()
-	g.Stream.Close()
-	g.running.Wait()
+func (g *guard) stop() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.cancel != nil {
+		g.cancel()
+	}
+	g.done.Wait()
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/sluice/sluice/internal/source/postgres/connect"
 	"github.com/sluice/sluice/internal/source/postgres/problem"
 	"github.com/sluice/sluice/internal/source/postgres/publication"
+	"github.com/sluice/sluice/internal/source/postgres/replica"
 	"github.com/sluice/sluice/internal/source/postgres/replication"
 	"github.com/sluice/sluice/internal/source/postgres/snapshot"
 	"github.com/sluice/sluice/internal/source/postgres/visibility"
@@ -36,14 +37,19 @@ type Source struct {
 	config gateway.Source
 	log    *slog.Logger
 
-	db          *connect.DB
-	reader      *snapshot.Reader
+	db     *connect.DB
+	reader *snapshot.Reader
+	// splits is reader, or one on the replica.
+	splits *snapshot.Reader
+	// replica is nil without a SnapshotURL.
+	replica     *replica.Replica
 	visibility  *visibility.Tracker
 	replication *replication.Client
 
 	// captureMu serialises changes to the publication and the slot, and guards publisher.
 	captureMu sync.Mutex
 	publisher *publication.Manager
+	guard     guard
 }
 
 var _ source.Source = (*Source)(nil)
@@ -77,23 +83,34 @@ func New(config gateway.Source, log *slog.Logger) (*Source, error) {
 		visibility: visibility.NewTracker(db),
 		publisher:  publication.NewManager(db, config, log),
 	}
+	s.splits = s.reader
+	if config.SnapshotURL != "" {
+		if s.replica, err = replica.Open(db, config); err != nil {
+			db.Close()
+			return nil, err
+		}
+		s.splits = snapshot.NewReader(s.replica, config)
+	}
 	s.replication = replication.NewClient(db, config, log, s.reader, s.visibility)
 	return s, nil
 }
 
 // Close ends the SQL connections. Streams are closed by their callers.
-func (s *Source) Close() { s.db.Close() }
+func (s *Source) Close() {
+	s.guard.stop()
+	s.db.Close()
+	if s.replica != nil {
+		s.replica.Close()
+	}
+}
 
 // Stream opens the replication connection and continues after from.
 func (s *Source) Stream(ctx context.Context, owner string, from source.Boundary, known []*gateway.Table) (source.Stream, error) {
 	s.captureMu.Lock()
 	s.publisher.Forget() // another leader may have published tables since
 	s.captureMu.Unlock()
-	stream, err := s.replication.Stream(ctx, owner, from, known)
-	if err != nil {
-		return nil, err
-	}
-	return s.guard(stream, owner), nil
+	s.guard.start(s, owner)
+	return s.replication.Stream(ctx, owner, from, known)
 }
 
 // Passed returns the transactions that were handed out and are not visible yet: usually none.
@@ -114,16 +131,6 @@ func (s *Source) Reached(at source.Boundary, watermark []byte) bool {
 	return visibility.Reached(at, watermark)
 }
 
-// Read passes a split's rows to emit, in key order.
-func (s *Source) Read(ctx context.Context, split gateway.Split, emit func(gateway.Row) error) error {
-	return s.reader.Read(ctx, split, emit)
-}
-
-// Bound returns the key of the split's nth row, or nil if no row follows that one.
-func (s *Source) Bound(ctx context.Context, split gateway.Split, n int) (gateway.Key, error) {
-	return s.reader.Bound(ctx, split, n)
-}
-
 // Rank returns, for each key, how many of the ascending bounds are below it.
 func (s *Source) Rank(ctx context.Context, table *gateway.Table, bounds, keys []gateway.Key) ([]int, error) {
 	return s.reader.Rank(ctx, table, bounds, keys)
@@ -131,11 +138,6 @@ func (s *Source) Rank(ctx context.Context, table *gateway.Table, bounds, keys []
 
 // HookConn returns a new connection, with the role's own settings, that ends when it is closed.
 func (s *Source) HookConn(ctx context.Context) (*sql.Conn, error) { return s.db.HookConn(ctx) }
-
-// HasRows reports whether a read of the split would find a row.
-func (s *Source) HasRows(ctx context.Context, split gateway.Split) (bool, error) {
-	return s.reader.HasRows(ctx, split)
-}
 
 // Inspect returns a table by its OID, as it is once the transaction is visible, or nil if it is gone.
 func (s *Source) Inspect(ctx context.Context, id, xid uint32) (found *source.Relation, err error) {

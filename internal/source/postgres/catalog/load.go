@@ -19,8 +19,11 @@ SELECT c.oid, n.nspname, c.relname, quote_ident(c.relname), quote_ident(n.nspnam
        greatest(c.reltuples, 0)::int8, pg_has_role(c.relowner, 'USAGE'),
        coalesce(has_schema_privilege(n.oid, 'USAGE'), false), coalesce(has_table_privilege(c.oid, 'SELECT'), false),
        row_security_active(c.oid), coalesce(k.indexrelid, 0), (k.indkey::int2[])[:k.indnkeyatts - 1],
-       k.indcollation::oid[], CASE WHEN NOT k.indcollation::oid[] <@ '{0,100}' THEN
-           ARRAY(SELECT coalesce((SELECT collname::text FROM pg_collation WHERE oid = l), '') FROM unnest(k.indcollation) l) END,
+       k.indcollation::oid[], CASE WHEN k.indisreplident OR NOT k.indcollation::oid[] <@ '{0,100}' THEN
+           ARRAY(SELECT concat_ws(' ', (SELECT collname FROM pg_collation WHERE oid = k.indcollation[i]),
+                                  (SELECT opcname FROM pg_opclass WHERE oid = k.indclass[i] AND NOT opcdefault),
+                                  CASE WHEN (k.indoption[i] # k.indoption[0]) & 1 = 1 THEN 'DESC' END)
+                 FROM generate_series(0, k.indnkeyatts - 1) i) END,
        k.indexrelid IS NULL AND (SELECT true FROM pg_index i WHERE i.indrelid = c.oid AND i.indisprimary AND NOT i.indimmediate) IS TRUE,
        coalesce(CASE WHEN k.indexrelid IS NULL THEN
            (SELECT min(quote_ident(x.relname)) FROM pg_index i JOIN pg_class x ON x.oid = i.indexrelid

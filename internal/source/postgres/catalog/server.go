@@ -23,9 +23,9 @@ type Server struct {
 	MaxSlots, Slots                          int
 	MaxSenders, Senders                      int
 	CanReplicate, CanCreate, CanEmitMessages bool
-	Superusers                               []string
-	// OldestXID is at or below every transaction that this look does not see.
-	OldestXID uint32
+	// CanYield says that the role can run the statement that makes reads give way.
+	CanYield   bool
+	Superusers []string
 }
 
 const serverQuery = `
@@ -41,7 +41,9 @@ SELECT current_setting('server_version_num')::int, (SELECT system_identifier::te
        has_database_privilege(current_database(), 'CREATE'),
        EXISTS (SELECT FROM pg_proc WHERE proname = 'pg_logical_emit_message' AND proargtypes[2] = 'text'::regtype
                                      AND has_function_privilege(oid, 'EXECUTE')),
-       ARRAY(SELECT quote_ident(rolname) FROM pg_roles WHERE rolsuper), pg_snapshot_xmin(pg_current_snapshot())::xid`
+       EXISTS (SELECT FROM pg_language WHERE lanname = 'plpgsql' AND has_language_privilege(oid, 'USAGE'))
+           AND has_function_privilege('pg_cancel_backend'::regproc, 'EXECUTE') AND has_function_privilege('pg_terminate_backend'::regproc, 'EXECUTE'),
+       ARRAY(SELECT quote_ident(rolname) FROM pg_roles WHERE rolsuper)`
 
 const oldestMajor = 14
 
@@ -53,7 +55,7 @@ func LoadServer(ctx context.Context, conn *pgx.Conn) (s Server, err error) {
 	err = conn.QueryRow(ctx, serverQuery).Scan(&s.Version, &s.SystemID, &s.Standby,
 		&s.Flushed, &s.Database, &s.DatabaseSQL, &s.UserSQL,
 		&s.Encoding, &s.WalLevel, &s.MaxSlotKeepSize, &s.StandbyNames, &s.MaxSlots, &s.Slots, &s.MaxSenders, &s.Senders,
-		&s.CanReplicate, &s.CanCreate, &s.CanEmitMessages, &s.Superusers, &s.OldestXID)
+		&s.CanReplicate, &s.CanCreate, &s.CanEmitMessages, &s.CanYield, &s.Superusers)
 	if err != nil {
 		return s, fmt.Errorf("read the server's settings: %w", err)
 	}

@@ -120,7 +120,8 @@ func (t *Table) FromSQL() string {
 	return "ONLY " + t.SQL
 }
 
-// Shape describes the table as the log does, and adds the collations of the key's index.
+// Shape describes the table as the log does, and adds how the key's index orders each column: its collation,
+// then its operator class unless that is the default, then DESC if it runs against the first column.
 func (t *Table) Shape(types Types) *gateway.Table {
 	table := &gateway.Table{TableName: t.Name, Engine: gateway.Postgres, Database: t.database}
 	for _, column := range t.Columns {

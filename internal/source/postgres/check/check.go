@@ -80,6 +80,9 @@ func FirstStart(sel *selection.Selection, state *slot.State) []gateway.Finding {
 		fail("run: GRANT EXECUTE ON FUNCTION pg_logical_emit_message("+arguments+") TO "+s.UserSQL,
 			"role %s may not call pg_logical_emit_message, which marks the end of a split in the log", s.UserSQL)
 	}
+	if !s.CanYield {
+		fail(connect.SentryFix(s.UserSQL), "role %s may not run the statement that makes a snapshot give way to DDL", s.UserSQL)
+	}
 	if !p.Exists && !s.CanCreate {
 		fail("have a DBA create the publication, or run: GRANT CREATE ON DATABASE "+s.DatabaseSQL+" TO "+s.UserSQL,
 			"role %s may not create publication %s", s.UserSQL, p.SQL)

@@ -2,7 +2,8 @@
 //
 // Every transaction runs under the same settings, which are local to it, so that
 // values are spelled alike everywhere and nothing reaches the application through
-// a pooler. The server enforces each deadline too. No error quotes a password.
+// a pooler. The server itself ends one that is in the application's way, or whose
+// client has gone silent. No error quotes a password.
 package connect
 
 import (
@@ -34,29 +35,46 @@ const (
 type DB struct {
 	// refresh reads the secrets again, or is nil.
 	refresh func(context.Context) (gateway.Source, error)
+	parse   func(gateway.Source) (*pgx.ConnConfig, error)
 	// login is replaced when the secrets have been read again.
 	login atomic.Pointer[pgx.ConnConfig]
 	// Long transactions have a pool of their own, so that they cannot starve short ones.
 	control, reads *pgxpool.Pool
 	hooks          *sql.DB
+	// posting is full while a sentry is being started.
+	posting chan struct{}
+	// open ends with Close.
+	open  context.Context
+	close context.CancelFunc
 }
 
 // Open checks the source's login, and does not connect yet.
 func Open(config gateway.Source) (*DB, error) {
-	login, err := parseLogin(config)
+	return open(config, parseLogin)
+}
+
+// OpenReplica is Open for the source's SnapshotURL.
+func OpenReplica(config gateway.Source) (*DB, error) {
+	return open(config, parseReplicaLogin)
+}
+
+func open(config gateway.Source, parse func(gateway.Source) (*pgx.ConnConfig, error)) (*DB, error) {
+	login, err := parse(config)
 	if err != nil {
 		return nil, err
 	}
-	db := &DB{refresh: config.Refresh}
+	db := &DB{refresh: config.Refresh, parse: parse, posting: make(chan struct{}, 1)}
 	db.login.Store(login)
 	if err := db.openPools(); err != nil {
 		return nil, fmt.Errorf("prepare connections to Postgres: %w", err)
 	}
+	db.open, db.close = context.WithCancel(context.Background())
 	return db, nil
 }
 
 // Close ends the SQL connections. A replication connection is closed by whoever opened it.
 func (db *DB) Close() {
+	db.close()
 	db.control.Close()
 	db.reads.Close()
 	_ = db.hooks.Close() // it keeps no idle connection whose end could fail
@@ -107,7 +125,7 @@ func (db *DB) logIn(ctx context.Context, connect func() error) error {
 		// The login's error is not wrapped: it is no Problem while the secret may yet cure it.
 		return fmt.Errorf("%s; reading the secrets again: %w", err.Error(), refreshErr)
 	}
-	login, err := parseLogin(config)
+	login, err := db.parse(config)
 	if err != nil {
 		return err
 	}

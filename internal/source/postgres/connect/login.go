@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"net/url"
 	"strings"
 	"time"
 
@@ -48,6 +49,27 @@ func parseLogin(config gateway.Source) (*pgx.ConnConfig, error) {
 	login.RuntimeParams["application_name"] = cmp.Or(login.RuntimeParams["application_name"], asked.ApplicationName)
 	delete(login.RuntimeParams, "replication")
 	return login, nil
+}
+
+// parseReplicaLogin takes from the primary's login what the SnapshotURL leaves out of its own.
+func parseReplicaLogin(config gateway.Source) (*pgx.ConnConfig, error) {
+	primary, err := parseLogin(config)
+	if err != nil {
+		return nil, err
+	}
+	config.URL = config.SnapshotURL
+	asked, err := serverurl.ForPostgres(config)
+	if err != nil {
+		return nil, err
+	}
+	if settings, err := url.Parse(asked.DriverURL); err == nil && !settings.Query().Has("user") {
+		config.User = primary.User
+	}
+	login, err := parseLogin(config)
+	if err == nil && login.Password == "" && login.User == primary.User {
+		login.Password = primary.Password
+	}
+	return login, err
 }
 
 func adjustTLS(config *tls.Config, asked serverurl.PostgresLogin) {

@@ -13,7 +13,7 @@ import (
 var pinnedSettings = []string{
 	"DateStyle = 'ISO, MDY'", "TimeZone = 'UTC'", "IntervalStyle = postgres", "bytea_output = hex",
 	"extra_float_digits = 3", "lc_monetary = 'C'", "quote_all_identifiers = off", "standard_conforming_strings = on",
-	"array_nulls = on", "row_security = off", "jit = off",
+	"array_nulls = on", "row_security = off", "jit = off", "max_parallel_workers_per_gather = 0",
 }
 
 // Catalog queries see only the system's names. Values are spelled under
@@ -27,8 +27,7 @@ const (
 func PinSettings(verb string, conn *pgconn.PgConn, path string, timeout time.Duration) string {
 	millis := strconv.FormatInt(min(timeout.Milliseconds(), math.MaxInt32), 10)
 	all := append([]string{
-		"search_path = " + path, "lock_timeout = 0", "statement_timeout = " + millis,
-		"idle_in_transaction_session_timeout = " + millis,
+		"search_path = " + path, "lock_timeout = 0", "statement_timeout = " + millis, "idle_in_transaction_session_timeout = 0",
 	}, pinnedSettings...)
 	if MajorVersion(conn) >= 17 {
 		all = append(all, "transaction_timeout = 0")

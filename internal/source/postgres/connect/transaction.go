@@ -7,21 +7,36 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/postgres/problem"
 )
 
 // Mode is how a transaction begins and ends.
-type Mode struct{ begin, end string }
+type Mode struct {
+	begin, end string
+	// watched says that the sentry ends it when another session waits.
+	watched bool
+}
 
 var (
 	// ReadLatest takes a new snapshot for each statement, after that statement
 	// has its locks. An older one would see a rewritten table as empty.
-	ReadLatest = Mode{"BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY", "ROLLBACK"}
-	ReadStable = Mode{"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", "ROLLBACK"}
+	ReadLatest = Mode{begin: "BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY", end: "ROLLBACK"}
+	ReadStable = Mode{begin: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", end: "ROLLBACK"}
 	// Write is flushed, so that it is decoded at once, but waits for no standby.
-	Write = Mode{"BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET LOCAL synchronous_commit = local", "COMMIT"}
+	Write    = Mode{begin: "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET LOCAL synchronous_commit = local", end: "COMMIT"}
+	yielding = Mode{begin: ReadLatest.begin, end: ReadLatest.end, watched: true}
+)
+
+const (
+	// maxSilence is how long the server keeps a transaction that the sentry does not watch for a client that
+	// neither sends nor receives. Even one without locks has a snapshot, for which CREATE INDEX CONCURRENTLY waits.
+	maxSilence = 1500 * time.Millisecond
+	// BriefWait is how a Read waits for locks, since it may hold others meanwhile.
+	BriefWait = "SET LOCAL lock_timeout = '100ms'"
 )
 
 // Work is the body of a transaction, which is rolled back if it returns an error.
@@ -39,16 +54,34 @@ func (db *DB) TransactLong(ctx context.Context, mode Mode, do Work) error {
 	return db.transact(ctx, db.reads, mode, do)
 }
 
+// Read runs a long, read-only transaction that may lock the user's tables. It returns source.ErrGaveWay
+// if another session has waited for it, or if it would itself have to wait for longer than BriefWait.
+func (db *DB) Read(ctx context.Context, do Work) error {
+	err := db.transact(ctx, db.reads, yielding, do)
+	switch problem.SQLState(err) {
+	case problem.CodeCanceled, problem.CodeTerminated, problem.CodeLockNotAvailable, problem.CodeDeadlock, problem.CodeRecoveryConflict:
+		if ctx.Err() == nil {
+			return fmt.Errorf("%w: %w", source.ErrGaveWay, err)
+		}
+	}
+	return err
+}
+
 // transact runs a transaction. Its settings are local to it, so that none
 // reaches the application through a pooler.
 func (db *DB) transact(ctx context.Context, pool *pgxpool.Pool, mode Mode, do Work) error {
-	conn, err := db.begin(ctx, pool, mode)
+	conn, results, err := db.begin(ctx, pool, func(pg *pgconn.PgConn) string { return db.opening(ctx, pg, mode) })
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
 	pg := conn.Conn().PgConn()
-	err = do(ctx, conn.Conn())
+	if mode.watched {
+		err = db.awaitSentry(ctx, pg, results)
+	}
+	if err == nil {
+		err = do(ctx, conn.Conn())
+	}
 	if err == nil {
 		return pg.Exec(ctx, mode.end).Close()
 	}
@@ -59,30 +92,40 @@ func (db *DB) transact(ctx context.Context, pool *pgxpool.Pool, mode Mode, do Wo
 	return problem.Explain(err)
 }
 
-// begin passes over pooled connections that have died since their last use.
-func (db *DB) begin(ctx context.Context, pool *pgxpool.Pool, mode Mode) (conn *pgxpool.Conn, err error) {
+// opening returns the statements that begin a transaction.
+func (db *DB) opening(ctx context.Context, conn *pgconn.PgConn, mode Mode) string {
 	// The server enforces the deadline too: a frozen client must not keep its locks.
 	var timeout time.Duration
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = max(time.Until(deadline), 0) + time.Second
 	}
+	silence, enlist := maxSilence, ""
+	if mode.watched {
+		silence, enlist = ControlTimeout, BriefWait+"; "+db.withLocks(enlistSQL)
+	}
+	return fmt.Sprintf("%s; %s; SET LOCAL idle_in_transaction_session_timeout = %[3]d; SET LOCAL tcp_user_timeout = %[3]d; %[4]s",
+		mode.begin, PinSettings("SET LOCAL", conn, catalogPath, timeout), silence.Milliseconds(), enlist)
+}
+
+// begin sends a connection its first statements, and passes over pooled ones that have died since their last use.
+func (db *DB) begin(ctx context.Context, pool *pgxpool.Pool, first func(*pgconn.PgConn) string) (conn *pgxpool.Conn, _ []*pgconn.Result, err error) {
 	for stale := pool.Stat().IdleConns(); ; stale-- {
 		err = db.logIn(ctx, func() (err error) {
 			conn, err = pool.Acquire(ctx)
 			return err
 		})
 		if err != nil {
-			return nil, explainLogin(err, db.login.Load())
+			return nil, nil, explainLogin(err, db.login.Load())
 		}
 		pg := conn.Conn().PgConn()
-		err = pg.Exec(ctx, mode.begin+"; "+PinSettings("SET LOCAL", pg, catalogPath, timeout)).Close()
+		results, err := pg.Exec(ctx, first(pg)).ReadAll()
 		if err == nil {
-			return conn, nil
+			return conn, results, nil
 		}
 		dead := pg.IsClosed()
 		conn.Release()
 		if !dead || stale <= 0 || ctx.Err() != nil {
-			return nil, fmt.Errorf("begin a transaction: %w", err)
+			return nil, nil, fmt.Errorf("begin a transaction: %w", err)
 		}
 	}
 }

@@ -21,12 +21,15 @@ const (
 	CodeBadPassword      = "28P01"
 	CodeNoDatabase       = "3D000"
 	CodeNoSchema         = "3F000"
+	CodeRecoveryConflict = "40001"
 	CodeDeadlock         = "40P01"
 	CodeNoPrivilege      = "42501"
 	CodeUndefinedObject  = "42704"
 	CodeDuplicateObject  = "42710"
 	CodeNoTable          = "42P01"
 	CodeLockNotAvailable = "55P03"
+	CodeCanceled         = "57014"
+	CodeTerminated       = "57P01"
 	CodeCannotConnectNow = "57P03"
 )
 

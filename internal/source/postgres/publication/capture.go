@@ -48,7 +48,6 @@ func (m *Manager) Capture(ctx context.Context, owner string) (source.Catalog, er
 	if err := m.awaitEarlierWriters(ctx, sel, published); err != nil {
 		return source.Catalog{}, err
 	}
-	m.watchFull(sel, len(busy) > 0)
 	result := sel.Catalog()
 	result.Findings = slices.Concat(sel.Findings(), sel.Publication.Findings(), busy)
 	for _, r := range sel.Selected {
@@ -171,12 +170,14 @@ func (e *edit) try(ctx context.Context, verb string, tables []*selection.Relatio
 			next.Pending = append(next.Pending, r.OID)
 		}
 	}
+	statements := []string{"ALTER PUBLICATION " + p.SQL + " " + verb + " TABLE " + strings.Join(names, ", "), p.CommentSQL(next)}
 	timeout := shortLockTimeout
-	if len(tables) == 1 && time.Now().Before(e.deadline) {
+	if len(tables) > 1 { // many short waits add up
+		statements = slices.Insert(statements, 0, "SET LOCAL statement_timeout = '1s'")
+	} else if time.Now().Before(e.deadline) {
 		timeout = longLockTimeout
 	}
-	err := e.manager.db.Alter(ctx, timeout, "ALTER PUBLICATION "+p.SQL+" "+verb+" TABLE "+strings.Join(names, ", "),
-		p.CommentSQL(next))
+	err := e.manager.db.Alter(ctx, timeout, statements...)
 	if err != nil {
 		return fmt.Errorf("alter publication %s: %w", p.SQL, err)
 	}
@@ -210,7 +211,7 @@ func lockedWarning(r *selection.Relation, state string) gateway.Finding {
 // contended reports whether a statement failed because someone is altering one of its tables, or has just done so.
 func contended(err error) bool {
 	switch problem.SQLState(err) {
-	case problem.CodeLockNotAvailable, problem.CodeDeadlock, problem.CodeNoTable, problem.CodeNoSchema,
+	case problem.CodeLockNotAvailable, problem.CodeCanceled, problem.CodeDeadlock, problem.CodeNoTable, problem.CodeNoSchema,
 		problem.CodeUndefinedObject, problem.CodeDuplicateObject:
 		return true
 	}

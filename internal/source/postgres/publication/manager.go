@@ -9,7 +9,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"sync/atomic"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source/postgres/catalog"
@@ -17,14 +16,12 @@ import (
 	"github.com/sluice/sluice/internal/source/postgres/selection"
 )
 
-// Manager maintains the source's publication. Only NeedsLook may be called while another of its methods runs.
+// Manager maintains the source's publication. Only Guard may be called while another of its methods runs.
 type Manager struct {
 	db     *connect.DB
 	config gateway.Source
 	log    *slog.Logger
 
-	// full is nil unless NeedsLook has something to watch.
-	full atomic.Pointer[fullTables]
 	// tables is keyed by Captured.Identity. It is nil until the first Capture.
 	tables map[string]*readiness
 }

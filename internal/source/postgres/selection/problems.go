@@ -205,7 +205,7 @@ func (s *Selection) Warnings(r *Relation) (findings []gateway.Finding) {
 	}
 	if len(r.Def.Shape(s.Types).Key) == 0 {
 		warn("add a primary key that is not deferrable",
-			"table %s has no key: it streams on one lane, is read as one split, and cannot be exactly_once", r.Name)
+			"table %s has no key: it streams on one lane, its snapshot can miss or repeat a row that is updated meanwhile, and it cannot be exactly_once", r.Name)
 	}
 	partial := slices.DeleteFunc(r.Leaves(), func(leaf *Relation) bool {
 		return leaf.Def.ReplicaIdentity == catalog.IdentityFull

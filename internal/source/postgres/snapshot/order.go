@@ -12,12 +12,12 @@ import (
 	"github.com/sluice/sluice/internal/source/postgres/connect"
 )
 
-// keyOrder is the order of a table's keys: ascending in each column, under the
-// collations of the key's index so that the index can serve a range.
+// keyOrder is the order of a table's keys: that of the key's index, so that the index can serve
+// a range, in the direction in which its first column ascends.
 type keyOrder struct {
 	parts []keyPart
-	// pattern says that every column is indexed with the operators of text_pattern_ops or its kin.
-	pattern bool
+	// unsorted says that the index cannot return keys in order, as a GiST cannot. They then have their types' order.
+	unsorted bool
 	// path finds the key types' operators. Without it a citext would be compared as text.
 	path string
 }
@@ -25,13 +25,33 @@ type keyOrder struct {
 type keyPart struct {
 	// name, typ and collate are SQL. typ is below any domain and has no length, so a cast to it loses nothing.
 	name, typ, collate string
+	// cast takes a column out of its domain. Any other cast of a column can hide it from its index.
+	cast string
+	// operators are indexed by less and the others. nulls is where the index would have them.
+	operators []string
+	nulls     string
 	// bytewise says that the column's text sorts as its bytes do.
 	bytewise bool
+	isRange  bool
 }
+
+// The operators of a B-tree, in the order of its strategies.
+const (
+	less = iota
+	atMost
+	equal
+	_
+	greater
+)
 
 const orderQuery = `
 SELECT coalesce(' COLLATE ' || quote_ident(cn.nspname) || '.' || quote_ident(c.collname), ''),
-       o.opcname LIKE '%\_pattern\_ops' AND o.opcnamespace = 'pg_catalog'::regnamespace,
+       ARRAY(SELECT format('OPERATOR(%I.%s)', n.nspname, p.oprname)
+             FROM pg_amop a JOIN pg_operator p ON p.oid = a.amopopr JOIN pg_namespace n ON n.oid = p.oprnamespace
+             WHERE a.amopfamily = o.opcfamily AND a.amoplefttype = o.opcintype AND a.amoprighttype = o.opcintype
+               AND o.opcmethod = (SELECT oid FROM pg_am WHERE amname = 'btree') ORDER BY a.amopstrategy),
+       (k.indoption[i] # k.indoption[0]) & 1 = 1, (k.indoption[i] >> 1 # k.indoption[0]) & 1 = 1,
+       o.opcdefault OR o.opcnamespace = 'pg_catalog'::regnamespace, o.opcintype = 'anyrange'::regtype,
        current_setting('server_encoding') = 'UTF8' AND coalesce(CASE c.collprovider
            WHEN 'd' THEN (SELECT datcollate IN ('C', 'POSIX') AND coalesce(to_jsonb(d) ->> 'datlocprovider', 'c') = 'c'
                           FROM pg_database d WHERE datname = current_database())
@@ -43,25 +63,34 @@ LEFT JOIN pg_collation c ON c.oid = k.indcollation[i]
 LEFT JOIN pg_namespace cn ON cn.oid = c.collnamespace
 WHERE k.indexrelid = $1 ORDER BY i`
 
-func (t *openTable) loadKeyOrder(ctx context.Context) (*keyOrder, error) {
-	order := &keyOrder{path: connect.ValuePath, pattern: true}
+func (t *openTable) loadKeyOrder(ctx context.Context, conn *pgx.Conn) (*keyOrder, error) {
+	order := &keyOrder{path: connect.ValuePath}
 	if len(t.shape.Key) == 0 {
 		return order, nil
 	}
-	var collate string
-	var pattern, binary bool
-	err := connect.EachRow(ctx, t.conn, orderQuery, []any{t.def.KeyIndex}, []any{&collate, &pattern, &binary}, func() {
-		column := t.def.Column(t.def.Key[len(order.parts)])
-		_, base := t.types.Resolve(column.Type)
+	var row keyPart
+	var reversed, nullsFirst, familiar, binary bool
+	scans := []any{&row.collate, &row.operators, &reversed, &nullsFirst, &familiar, &row.isRange, &binary}
+	err := connect.EachRow(ctx, conn, orderQuery, []any{t.def.KeyIndex}, scans, func() {
+		part, column := row, t.def.Column(t.def.Key[len(order.parts)])
+		ref, base := t.types.Resolve(column.Type)
 		builtin := base.Schema == "pg_catalog"
 		if !builtin && base.Scalar && base.Schema != "public" {
 			order.path += ", " + connect.Quote(base.Schema)
 		}
-		order.pattern = order.pattern && pattern
-		order.parts = append(order.parts, keyPart{
-			name: connect.Quote(column.Name), typ: connect.Quote(base.Schema, base.Name), collate: collate,
-			bytewise: builtin && (base.Name == "uuid" || binary && (base.Name == "text" || base.Name == "varchar")),
-		})
+		part.name, part.typ = connect.Quote(column.Name), connect.Quote(base.Schema, base.Name)
+		if ref != column.Type && !base.Scalar {
+			part.cast = "::" + part.typ
+		}
+		if len(part.operators) != greater+1 {
+			part.operators, order.unsorted = []string{"<", "<=", "=", ">=", ">"}, true
+		}
+		if reversed {
+			slices.Reverse(part.operators)
+		}
+		part.nulls = map[bool]string{true: "FIRST", false: "LAST"}[nullsFirst]
+		part.bytewise = builtin && familiar && !reversed && (base.Name == "uuid" || binary && (base.Name == "text" || base.Name == "varchar"))
+		order.parts = append(order.parts, part)
 	})
 	if err == nil && len(order.parts) != len(t.shape.Key) {
 		err = fmt.Errorf("the key index of table %s was rebuilt just now", t.def.Name)
@@ -69,17 +98,8 @@ func (t *openTable) loadKeyOrder(ctx context.Context) (*keyOrder, error) {
 	return order, err
 }
 
-// setPath ends the transaction's catalog queries: from here on it sees the user's names.
-func (o *keyOrder) setPath(ctx context.Context, conn *pgx.Conn) error {
-	return conn.PgConn().Exec(ctx, "SET LOCAL search_path = "+o.path).Close()
-}
-
-func (o *keyOrder) operator(plain string) string {
-	if o.pattern {
-		return "~" + plain + "~"
-	}
-	return plain
-}
+// pathSQL ends the transaction's catalog queries: from there on it sees the user's names.
+func (o *keyOrder) pathSQL() string { return "SET LOCAL search_path = " + o.path }
 
 func (o *keyOrder) each(term func(i int, part keyPart) string) []string {
 	terms := make([]string, len(o.parts))
@@ -91,36 +111,62 @@ func (o *keyOrder) each(term func(i int, part keyPart) string) []string {
 
 // columns returns the key's columns as terms to compare.
 func (o *keyOrder) columns(prefix string) []string {
-	return o.each(func(_ int, part keyPart) string { return prefix + part.name + "::" + part.typ + part.collate })
+	return o.each(func(_ int, part keyPart) string { return prefix + part.name + part.cast + part.collate })
 }
 
-func (o *keyOrder) sortBy(terms []string) string {
-	if o.pattern {
-		return strings.Join(terms, " USING ~<~, ") + " USING ~<~"
-	}
-	return strings.Join(terms, ", ")
+func (o *keyOrder) sortBy(terms []string, backward bool) string {
+	return strings.Join(o.each(func(i int, part keyPart) string {
+		if backward {
+			return terms[i] + " USING " + part.operators[greater] + " NULLS " + map[string]string{"FIRST": "LAST", "LAST": "FIRST"}[part.nulls]
+		}
+		return terms[i] + " USING " + part.operators[less] + " NULLS " + part.nulls
+	}), ", ")
 }
 
-// within returns the conditions of a range, and their parameters.
-func (o *keyOrder) within(r gateway.Range) (conditions []string, args [][]byte, err error) {
-	for _, bound := range []struct {
-		operator string
-		key      gateway.Key
-	}{{">", r.After}, {"<=", r.Through}} {
-		if bound.key == nil {
-			continue
+// parameters collects a statement's parameters.
+type parameters [][]byte
+
+func (p *parameters) add(value []byte, typ string) string {
+	*p = append(*p, append([]byte{}, value...)) // nil would be NULL
+	return fmt.Sprintf("$%d::%s", len(*p), typ)
+}
+
+// within cuts a range into stretches, in order, and returns the conditions of each. An index finds both ends of a
+// stretch. Given a comparison of rows it would scan on to the end of the first column's value, if it could serve it at all.
+func (o *keyOrder) within(r gateway.Range, args *parameters) (stretches [][]string) {
+	columns := o.columns("")
+	// The ith way to lie beyond a key is to equal it in i columns, and differ in the next.
+	side := func(key gateway.Key, operator, lastOperator int) (ways [][]string, first string) {
+		if key == nil {
+			return [][]string{nil}, ""
 		}
-		if len(bound.key) != len(o.parts) {
-			return nil, nil, fmt.Errorf("a split's bound has %d values for a key of %d columns", len(bound.key), len(o.parts))
+		values := o.each(func(i int, part keyPart) string { return args.add(key[i], part.typ) })
+		var same []string
+		for i, part := range o.parts {
+			if i == len(o.parts)-1 {
+				operator = lastOperator
+			}
+			ways = append(ways, append(slices.Clone(same), columns[i]+" "+part.operators[operator]+" "+values[i]))
+			same = append(same, columns[i]+" "+part.operators[equal]+" "+values[i])
 		}
-		values := o.each(func(i int, part keyPart) string {
-			args = append(args, append([]byte{}, bound.key[i]...)) // nil would be NULL
-			return fmt.Sprintf("$%d::%s", len(args), part.typ)
-		})
-		conditions = append(conditions, fmt.Sprintf("(%s) %s (%s)", strings.Join(o.columns(""), ", "),
-			o.operator(bound.operator), strings.Join(values, ", ")))
+		return ways, values[0]
 	}
-	return conditions, args, nil
+	above, low := side(r.After, greater, greater)
+	below, high := side(r.Through, less, atMost)
+	// A GiST does not compare ranges by size, but finds those that follow from it.
+	var hint []string
+	if o.unsorted && o.parts[0].isRange && r.After != nil && string(r.After[0]) != "empty" {
+		hint = []string{columns[0] + " &> " + low}
+		if r.Through != nil {
+			hint = []string{columns[0] + " && pg_catalog.range_merge(" + low + ", " + high + ")"}
+		}
+	}
+	for _, lower := range slices.Backward(above) {
+		for _, upper := range below {
+			stretches = append(stretches, slices.Concat(lower, upper, hint))
+		}
+	}
+	return stretches
 }
 
 // unnest returns a table k of the keys in the parameters from keyArrays, numbered from 1 in k.n.

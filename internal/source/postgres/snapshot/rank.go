@@ -55,6 +55,9 @@ func comparer(table *gateway.Table, order *keyOrder, bounds, keys []gateway.Key)
 	for i, index := range table.Key {
 		column := table.Columns[index]
 		compares[i] = bytes.Compare
+		if column.Collation != "" && column.Kind != gateway.KindText {
+			return nil // its index has an order of its own
+		}
 		switch column.Kind {
 		case gateway.KindInt:
 			compares[i] = compareIntegers
@@ -68,7 +71,7 @@ func comparer(table *gateway.Table, order *keyOrder, bounds, keys []gateway.Key)
 				return nil
 			}
 		default:
-			if column.Type != "uuid" && (order == nil || !order.parts[i].bytewise) {
+			if (column.Type != "uuid" || column.Collation != "") && (order == nil || !order.parts[i].bytewise) {
 				return nil
 			}
 		}
@@ -99,30 +102,45 @@ func compareIntegers(a, b []byte) int {
 
 // rankInDatabase sorts keys and bounds together, each key before a bound that equals it, and counts the bounds passed.
 func (r *Reader) rankInDatabase(ctx context.Context, order *keyOrder, bounds, keys []gateway.Key, ranks []int) error {
-	query := fmt.Sprintf(`
-		SELECT n - %[1]d - 1, below FROM (
-			SELECT k.n, pg_catalog.count(*) FILTER (WHERE k.n <= %[1]d) OVER (ORDER BY %[2]s, k.n DESC ROWS UNBOUNDED PRECEDING) below FROM %[3]s
-		) ranked WHERE n > %[1]d`, len(bounds), order.sortBy(order.unnested()), order.unnest())
 	for first := 0; first < len(keys); first += keysPerQuery {
-		last := min(first+keysPerQuery, len(keys))
-		err := r.db.Transact(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) error {
-			if err := order.setPath(ctx, conn); err != nil {
-				return err
-			}
-			return queryRaw(ctx, conn, query, keyArrays(slices.Concat(bounds, keys[first:last])), func(values [][]byte) error {
-				i, err := strconv.Atoi(string(values[0]))
-				if err != nil || i < 0 || i >= last-first {
-					return fmt.Errorf("the server answered with key number %q", values[0])
-				}
-				ranks[first+i], err = strconv.Atoi(string(values[1]))
-				return err
-			})
+		var sorted []int
+		err := r.db.Transact(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) (err error) {
+			sorted, err = order.sort(ctx, conn, slices.Concat(bounds, keys[first:min(first+keysPerQuery, len(keys))]))
+			return err
 		})
 		if err != nil {
-			return fmt.Errorf("compare keys in the database: %w", err)
+			return err
+		}
+		passed := 0
+		for _, i := range sorted {
+			if i < len(bounds) {
+				passed++
+			} else {
+				ranks[first+i-len(bounds)] = passed
+			}
 		}
 	}
 	return nil
+}
+
+// sort returns the indexes of some keys in the keys' order. Of two equal keys the later comes first.
+func (o *keyOrder) sort(ctx context.Context, conn *pgx.Conn, keys []gateway.Key) (sorted []int, err error) {
+	if err := conn.PgConn().Exec(ctx, o.pathSQL()).Close(); err != nil {
+		return nil, err
+	}
+	query := "SELECT k.n FROM " + o.unnest() + " ORDER BY " + o.sortBy(o.unnested(), false) + ", k.n DESC"
+	err = queryRaw(ctx, conn, query, keyArrays(keys), func(values [][]byte) error {
+		n, err := strconv.Atoi(string(values[0]))
+		if err != nil || n < 1 || n > len(keys) {
+			return fmt.Errorf("the server answered with key number %q", values[0])
+		}
+		sorted = append(sorted, n-1)
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("compare keys in the database: %w", err)
+	}
+	return sorted, nil
 }
 
 // orderCache spares a stream of Rank calls the catalog queries.
@@ -169,7 +187,7 @@ func (r *Reader) orderOf(ctx context.Context, table *gateway.Table) (*keyOrder, 
 		if !slices.EqualFunc(t.shape.Key, table.Key, sameType) {
 			return fmt.Errorf("%w: the key of table %s", source.ErrColumnsChanged, table.TableName)
 		}
-		order, err = t.loadKeyOrder(ctx)
+		order, err = t.loadKeyOrder(ctx, conn)
 		return err
 	})
 	if err != nil {

@@ -11,10 +11,14 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/postgres/catalog"
 	"github.com/sluice/sluice/internal/source/postgres/connect"
 )
+
+// partitionsPerFetch bounds the locks of one transaction.
+const partitionsPerFetch = 32
 
 // Incomplete is rows from the log that lack values, and their table as the log announced it.
 type Incomplete struct {
@@ -28,24 +32,43 @@ type Incomplete struct {
 
 // FillUnavailable replaces Unavailable values with those that the table has now, copied into the batch. A value stays
 // Unavailable if its row or its column is gone, or if it is in doubt which column that is. It returns the most bytes read for one row.
+// It waits out DDL, but gives way to it like any read.
 func (r *Reader) FillUnavailable(ctx context.Context, in *Incomplete, batch *source.Batch) (largest int, err error) {
-	err = r.db.TransactLong(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) error {
-		t, err := r.lockByOID(ctx, conn, in.OID, in.Table.TableName)
-		if err != nil || t == nil {
-			return err
+	rest := *in
+	err = backoff.Poll(ctx, func() (bool, error) {
+		for len(rest.Rows) > 0 {
+			some := rest
+			err := r.db.Read(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+				t, err := r.lockByOID(ctx, conn, in.OID, in.Table.TableName)
+				if err != nil || t == nil {
+					return err
+				}
+				matched, err := t.def.Match(ctx, conn, r.slot, in.Columns, in.XID)
+				if err != nil {
+					return err
+				}
+				if t.def.Kind == catalog.KindPartitioned {
+					some.Rows = some.Rows[:min(len(some.Rows), partitionsPerFetch)]
+				}
+				size, err := t.fill(ctx, conn, &some, matched, batch)
+				largest = max(largest, size)
+				return err
+			})
+			if errors.Is(err, source.ErrGaveWay) {
+				return false, nil
+			}
+			if err != nil {
+				return false, err
+			}
+			rest.Rows = rest.Rows[len(some.Rows):]
 		}
-		matched, err := t.def.Match(ctx, conn, r.slot, in.Columns, in.XID)
-		if err != nil {
-			return err
-		}
-		largest, err = t.fill(ctx, in, matched, batch)
-		return err
+		return true, nil
 	})
 	return largest, err
 }
 
 // fill takes the present column behind each of the log's, where that is known.
-func (t *openTable) fill(ctx context.Context, in *Incomplete, matched []*catalog.Column, batch *source.Batch) (largest int, err error) {
+func (t *openTable) fill(ctx context.Context, conn *pgx.Conn, in *Incomplete, matched []*catalog.Column, batch *source.Batch) (largest int, err error) {
 	fromLog, rows := in.Table, in.Rows
 	survives := func(i int) bool {
 		if matched[i] == nil {
@@ -73,7 +96,7 @@ func (t *openTable) fill(ctx context.Context, in *Incomplete, matched []*catalog
 			return 0, nil
 		}
 	}
-	order, err := t.loadKeyOrder(ctx)
+	order, err := t.loadKeyOrder(ctx, conn)
 	if err != nil {
 		return 0, err
 	}
@@ -83,10 +106,21 @@ func (t *openTable) fill(ctx context.Context, in *Incomplete, matched []*catalog
 	}
 	query := fmt.Sprintf("SELECT %s FROM %s JOIN %s t ON (%s) = (%s)", strings.Join(selected, ", "),
 		order.unnest(), t.def.FromSQL(), strings.Join(order.columns("t."), ", "), strings.Join(order.unnested(), ", "))
-	if err := order.setPath(ctx, t.conn); err != nil {
+	args := parameters(keyArrays(keys))
+	if t.def.Kind == catalog.KindPartitioned {
+		// The planner locks every partition that constants do not rule out.
+		alternatives := make([]string, len(keys))
+		for i, key := range keys {
+			alternatives[i] = strings.Join(order.each(func(j int, part keyPart) string {
+				return "t." + part.name + part.cast + " = " + args.add(key[j], part.typ)
+			}), " AND ")
+		}
+		query += " WHERE " + strings.Join(alternatives, " OR ")
+	}
+	if err := conn.PgConn().Exec(ctx, order.pathSQL()).Close(); err != nil {
 		return 0, err
 	}
-	err = queryRaw(ctx, t.conn, query, keyArrays(keys), func(values [][]byte) error {
+	err = queryRaw(ctx, conn, query, args, func(values [][]byte) error {
 		n, err := strconv.Atoi(string(values[0]))
 		if err != nil || n < 1 || n > len(rows) {
 			return fmt.Errorf("the server answered with row number %q", values[0])
@@ -118,7 +152,7 @@ func (r *Reader) lockByOID(ctx context.Context, conn *pgx.Conn, oid uint32, name
 	if err != nil {
 		return nil, err
 	}
-	t, err := r.lock(ctx, conn, name)
+	t, err := r.open(ctx, conn, name)
 	if errors.Is(err, source.ErrColumnsChanged) || err == nil && t.def.OID != oid {
 		return nil, fmt.Errorf("table %s was dropped or renamed just now", nameInLog)
 	}

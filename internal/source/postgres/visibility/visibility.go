@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/internal/backoff"
@@ -146,18 +147,25 @@ func (t *Tracker) awaitSnapshot(ctx context.Context, enough func(xidSnapshot) bo
 // WatermarkPrefix is the prefix of the logical messages that are high watermarks.
 const WatermarkPrefix = "sluice"
 
-// HighWatermark commits a logical message and returns its LSN. Asking where the
-// log ends would not do: that trails asynchronous commits, which are already visible.
-func (t *Tracker) HighWatermark(ctx context.Context) ([]byte, error) {
-	var lsn uint64
-	err := t.db.Transact(ctx, connect.Write, func(ctx context.Context, conn *pgx.Conn) error {
-		return conn.QueryRow(ctx, "SELECT (pg_logical_emit_message(true, $1::text, ''::text) - '0/0')::int8",
-			WatermarkPrefix).Scan(&lsn)
+// Mark commits a logical message and returns its LSN, which is past all that is visible. Asking
+// where the log ends would not do: that trails asynchronous commits, which are already visible.
+func (t *Tracker) Mark(ctx context.Context) (lsn pglogrepl.LSN, err error) {
+	err = t.db.Transact(ctx, connect.Write, func(ctx context.Context, conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, "SELECT pg_logical_emit_message(true, $1::text, ''::text)::text", WatermarkPrefix).Scan(&lsn)
 	})
 	if err != nil {
-		return nil, fmt.Errorf("write a high watermark: %w", err)
+		return 0, fmt.Errorf("write a watermark: %w", err)
 	}
-	return binary.BigEndian.AppendUint64(nil, lsn), nil
+	return lsn, nil
+}
+
+// HighWatermark returns a new Mark as a token.
+func (t *Tracker) HighWatermark(ctx context.Context) ([]byte, error) {
+	lsn, err := t.Mark(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return binary.BigEndian.AppendUint64(nil, uint64(lsn)), nil
 }
 
 // Reached reports whether a boundary is at or past a high watermark.
