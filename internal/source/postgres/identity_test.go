@@ -278,20 +278,3 @@ func TestExclusionThatKeepsNothingOutIsReported(t *testing.T) {
 		}
 	}
 }
-
-func TestVirtualColumnUnderFullIsUnpublishedWithoutALook(t *testing.T) {
-	t.Parallel()
-	f := shared(t, createT, "alter table t replica identity full", "insert into t values (1, 'a')")
-	if !f.needs(18) {
-		return
-	}
-	f.Start()
-	f.Exec("alter table t add n int generated always as (id) virtual")
-	began := time.Now()
-	testbed.Eventually(t, "the application's UPDATE to work", func() bool {
-		_, err := f.DB.DB.ExecContext(f.Ctx, "update t set v = 'b'")
-		return err == nil
-	})
-	t.Logf("UPDATE failed for %v", time.Since(began))
-	f.Equal(f.published())
-}

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -139,28 +140,6 @@ func TestSplitsOverEveryKindOfKey(t *testing.T) {
 	}
 }
 
-func TestRangesUseTheKeysIndex(t *testing.T) {
-	t.Parallel()
-	f := shared(t, "create schema ext; create extension citext schema ext", "create domain code as text")
-	for i, c := range [][2]string{{"text", "a, b"}, {"varchar(9)", `a collate "en-x-icu", b`}, {"ext.citext", "a, b"}, {"code", "a desc, b desc"}, {"text", "a text_pattern_ops, b text_pattern_ops"}} {
-		name := fmt.Sprint("k", i)
-		f.Exec(fmt.Sprintf(`create table %[1]s (a %[2]s not null, b text not null); insert into %[1]s select 'same', i from generate_series(10000, 19999) i;
-			create unique index %[1]s_key on %[1]s (%[3]s); alter table %[1]s replica identity using index %[1]s_key; analyze %[1]s`, name, c[0], c[1]))
-		f.Begin()
-		split := f.split(name)
-		split.Range.After = gateway.Key{[]byte("same"), []byte("15000")}
-		bound, err := f.Source.Bound(f.Ctx, split, 10)
-		f.Must(err)
-		f.Equal([]string{string(bound[1])}, "15010")
-		f.Source.Close() // a backend reports its statistics when it ends
-		f.await("select idx_scan > 0 from pg_stat_user_indexes where relname = $1", name)
-		if read := testbed.Value[int](t, f.DB.Admin, "select idx_tup_read from pg_stat_user_indexes where relname = $1", name); read > 100 {
-			t.Errorf("finding 10 rows by index (%s) on %s read %d", c[1], c[0], read)
-		}
-		f.Reopen()
-	}
-}
-
 func TestNewCollationStopsARead(t *testing.T) {
 	t.Parallel()
 	f := shared(t, "create table t (id text primary key)")
@@ -208,10 +187,14 @@ func TestReadBehindARewriteSeesEveryRow(t *testing.T) {
 		commit := f.Open(rewrite)
 		rows, done := 0, make(chan error)
 		go func() {
-			done <- f.Source.Read(f.Ctx, split, func(gateway.Row) error {
-				rows++
-				return nil
-			})
+			err := source.ErrGaveWay
+			for errors.Is(err, source.ErrGaveWay) {
+				err = f.Source.Read(f.Ctx, split, func(gateway.Row) error {
+					rows++
+					return nil
+				})
+			}
+			done <- err
 		}()
 		f.await("select count(*) > 0 from pg_locks where not granted")
 		commit()

@@ -67,18 +67,19 @@ func (s *standing) load(ctx context.Context, conn *pgx.Conn) error {
 	return conn.QueryRow(ctx, standingQuery).Scan(&s.systemID, &s.database, &s.standby, &s.timeline, &s.replayed)
 }
 
+const foreignFix = "point snapshot_url at the same database on a physical standby of the source, or take it out to read on the primary"
+
 // follows returns a Problem unless the server is a standby of the source.
 func (s *standing) follows(source *standing) error {
-	const fix = "point snapshot_url at the same database on a physical standby of the source, or take it out to read on the primary"
 	switch {
 	case s.systemID != source.systemID:
-		return problem.New(fix, "the server has system identifier %s, and the source %s", s.systemID, source.systemID)
+		return problem.New(foreignFix, "the server has system identifier %s, and the source %s", s.systemID, source.systemID)
 	case s.database != source.database:
-		return problem.New(fix, "the database is %q, and the source's %q", s.database, source.database)
+		return problem.New(foreignFix, "the database is %q, and the source's %q", s.database, source.database)
 	case !s.standby:
-		return problem.New(fix, "the server is no standby: it is the primary, or has been promoted")
+		return problem.New(foreignFix, "the server is no standby: it is the primary, or has been promoted")
 	case s.timeline > source.timeline:
-		return problem.New(fix, "the standby follows timeline %d, and the source writes timeline %d", s.timeline, source.timeline)
+		return problem.New(foreignFix, "the standby follows timeline %d, and the source writes timeline %d", s.timeline, source.timeline)
 	}
 	return nil
 }
@@ -137,10 +138,25 @@ func (r *Replica) Await(ctx context.Context, position pglogrepl.LSN) error {
 		}
 		return blame(err)
 	}
+	if err := r.notAhead(ctx, now.replayed); err != nil {
+		return err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.awaited = max(r.awaited, position)
 	return nil
+}
+
+// notAhead finds out the standby of a copy, which has the source's identifier and may have its timeline.
+func (r *Replica) notAhead(ctx context.Context, replayed pglogrepl.LSN) error {
+	var written pglogrepl.LSN
+	err := r.primary.Transact(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, "SELECT pg_current_wal_insert_lsn()::text").Scan(&written)
+	})
+	if err == nil && replayed > written {
+		return blame(problem.New(foreignFix, "the standby has applied a log up to %s, and the source's ends at %s", replayed, written))
+	}
+	return err
 }
 
 // Read is connect.DB.Read. Each one checks the server anew, since that can be promoted, restarted or replaced at any time.
@@ -173,10 +189,14 @@ func (r *Replica) Check(ctx context.Context) []gateway.Finding {
 		return nil
 	}
 	var paused, cancels bool
+	var replayed pglogrepl.LSN
 	err := r.Read(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		return conn.QueryRow(ctx, `SELECT pg_is_wal_replay_paused(),
-			NOT current_setting('hot_standby_feedback')::bool AND current_setting('max_standby_streaming_delay') <> '-1'`).Scan(&paused, &cancels)
+		return conn.QueryRow(ctx, `SELECT pg_last_wal_replay_lsn()::text, pg_is_wal_replay_paused(),
+			NOT current_setting('hot_standby_feedback')::bool AND current_setting('max_standby_streaming_delay') <> '-1'`).Scan(&replayed, &paused, &cancels)
 	})
+	if err == nil {
+		err = r.notAhead(ctx, replayed)
+	}
 	if err != nil {
 		return []gateway.Finding{problem.Failed(err,
 			"check the host and port in snapshot_url, that the standby runs with hot_standby on, and that it admits this machine")}

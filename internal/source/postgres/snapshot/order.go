@@ -25,11 +25,12 @@ type keyOrder struct {
 type keyPart struct {
 	// name, typ and collate are SQL. typ is below any domain and has no length, so a cast to it loses nothing.
 	name, typ, collate string
-	// cast takes a column out of its domain. Any other cast of a column can hide it from its index.
+	// cast takes a column out of its domain, where operators need that. A cast can hide a column from its index.
 	cast string
-	// operators are indexed by less and the others. nulls is where the index would have them.
+	// operators are indexed by less and the others.
 	operators []string
-	nulls     string
+	// forward and backward follow a term of ORDER BY.
+	forward, backward string
 	// bytewise says that the column's text sorts as its bytes do.
 	bytewise bool
 	isRange  bool
@@ -51,7 +52,7 @@ SELECT coalesce(' COLLATE ' || quote_ident(cn.nspname) || '.' || quote_ident(c.c
              WHERE a.amopfamily = o.opcfamily AND a.amoplefttype = o.opcintype AND a.amoprighttype = o.opcintype
                AND o.opcmethod = (SELECT oid FROM pg_am WHERE amname = 'btree') ORDER BY a.amopstrategy),
        (k.indoption[i] # k.indoption[0]) & 1 = 1, (k.indoption[i] >> 1 # k.indoption[0]) & 1 = 1,
-       o.opcdefault OR o.opcnamespace = 'pg_catalog'::regnamespace, o.opcintype = 'anyrange'::regtype,
+       o.opcdefault, o.opcnamespace = 'pg_catalog'::regnamespace, o.opcintype = 'anyrange'::regtype,
        current_setting('server_encoding') = 'UTF8' AND coalesce(CASE c.collprovider
            WHEN 'd' THEN (SELECT datcollate IN ('C', 'POSIX') AND coalesce(to_jsonb(d) ->> 'datlocprovider', 'c') = 'c'
                           FROM pg_database d WHERE datname = current_database())
@@ -69,8 +70,8 @@ func (t *openTable) loadKeyOrder(ctx context.Context, conn *pgx.Conn) (*keyOrder
 		return order, nil
 	}
 	var row keyPart
-	var reversed, nullsFirst, familiar, binary bool
-	scans := []any{&row.collate, &row.operators, &reversed, &nullsFirst, &familiar, &row.isRange, &binary}
+	var reversed, nullsFirst, usual, builtinClass, binary bool
+	scans := []any{&row.collate, &row.operators, &reversed, &nullsFirst, &usual, &builtinClass, &row.isRange, &binary}
 	err := connect.EachRow(ctx, conn, orderQuery, []any{t.def.KeyIndex}, scans, func() {
 		part, column := row, t.def.Column(t.def.Key[len(order.parts)])
 		ref, base := t.types.Resolve(column.Type)
@@ -85,11 +86,19 @@ func (t *openTable) loadKeyOrder(ctx context.Context, conn *pgx.Conn) (*keyOrder
 		if len(part.operators) != greater+1 {
 			part.operators, order.unsorted = []string{"<", "<=", "=", ">=", ">"}, true
 		}
+		directions, nulls := []string{" ASC", " DESC"}, []string{" NULLS LAST", " NULLS FIRST"}
+		if !usual {
+			directions = []string{" USING " + part.operators[less], " USING " + part.operators[greater]}
+		}
 		if reversed {
 			slices.Reverse(part.operators)
+			slices.Reverse(directions)
 		}
-		part.nulls = map[bool]string{true: "FIRST", false: "LAST"}[nullsFirst]
-		part.bytewise = builtin && familiar && !reversed && (base.Name == "uuid" || binary && (base.Name == "text" || base.Name == "varchar"))
+		if nullsFirst { // a key has none, but the planner takes an index only if that agrees too
+			slices.Reverse(nulls)
+		}
+		part.forward, part.backward = directions[0]+nulls[0], directions[1]+nulls[1]
+		part.bytewise = builtin && builtinClass && !reversed && (base.Name == "uuid" || binary && (base.Name == "text" || base.Name == "varchar"))
 		order.parts = append(order.parts, part)
 	})
 	if err == nil && len(order.parts) != len(t.shape.Key) {
@@ -114,12 +123,13 @@ func (o *keyOrder) columns(prefix string) []string {
 	return o.each(func(_ int, part keyPart) string { return prefix + part.name + part.cast + part.collate })
 }
 
-func (o *keyOrder) sortBy(terms []string, backward bool) string {
-	return strings.Join(o.each(func(i int, part keyPart) string {
+// orderBy sorts a table's rows.
+func (o *keyOrder) orderBy(prefix string, backward bool) string {
+	return " ORDER BY " + strings.Join(o.each(func(_ int, part keyPart) string {
 		if backward {
-			return terms[i] + " USING " + part.operators[greater] + " NULLS " + map[string]string{"FIRST": "LAST", "LAST": "FIRST"}[part.nulls]
+			return prefix + part.name + part.collate + part.backward
 		}
-		return terms[i] + " USING " + part.operators[less] + " NULLS " + part.nulls
+		return prefix + part.name + part.collate + part.forward
 	}), ", ")
 }
 

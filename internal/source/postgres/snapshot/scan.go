@@ -153,7 +153,7 @@ func (s *scan) statement(from *origin, what selection) (query string, args param
 	} else {
 		stretches = s.order.within(what.within, &args)
 		if !what.unsorted {
-			tail = " ORDER BY " + s.order.sortBy(s.order.columns(connect.Quote(s.table.def.Name.Name)+"."), what.backward)
+			tail = s.order.orderBy(connect.Quote(s.table.def.Name.Name)+".", what.backward)
 		}
 	}
 	if what.limit > 0 {
