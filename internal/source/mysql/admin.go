@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"context"
-	"strings"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
@@ -17,7 +16,15 @@ import (
 
 // Check tests every precondition, without opening a replication connection.
 func (s *Source) Check(ctx context.Context, _ string, at *source.Stored) []gateway.Finding {
-	return check.All(ctx, s.pool, &s.config, at)
+	findings := check.All(ctx, s.pool, &s.config, at)
+	if s.replica == nil || source.Refusal(findings) != nil {
+		return findings
+	}
+	found, err := s.Describe(ctx)
+	if err != nil {
+		return append(findings, problem.Failed(err, "run the check again"))
+	}
+	return append(findings, s.replica.Check(ctx, found.Tables)...)
 }
 
 // Vacant never fails: MySQL keeps nothing for a reader.
@@ -97,11 +104,7 @@ func (s *Source) Begin(ctx context.Context, _ string) (at source.Boundary, err e
 				s.log.Warn(f.Message, "fix", f.Fix)
 			}
 		}
-		executed := "SELECT @@global.gtid_executed"
-		if conn.Server.MariaDB {
-			executed = "SELECT @@global.gtid_binlog_pos"
-		}
-		row, err := conn.Row(ctx, executed)
+		executed, err := position.Executed(ctx, conn)
 		if err != nil {
 			return err
 		}
@@ -114,7 +117,7 @@ func (s *Source) Begin(ctx context.Context, _ string) (at source.Boundary, err e
 				return err
 			}
 		}
-		start := position.Resume{Done: strings.ReplaceAll(row[0], "\n", ""), At: end.Coordinates, Approximate: true}
+		start := position.Resume{Done: executed, At: end.Coordinates, Approximate: true}
 		start.XAUnchecked, err = visibility.AwaitPrepared(ctx, conn, s.log)
 		at = start.Boundary(0, conn.Server.ID)
 		s.visibility.Reset()

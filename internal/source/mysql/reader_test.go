@@ -36,9 +36,30 @@ func (r *rig) checkSplits(table *gateway.Table, n int, about string) {
 	if whole := r.read(gateway.Split{Table: table}); !reflect.DeepEqual(rows, whole) {
 		r.t.Fatalf("%s: the splits' %d rows are not the table's %d", about, len(rows), len(whole))
 	}
+	if last := must(r.Last(r.ctx, gateway.Split{Table: table}))(r.t); len(keys) > 0 && !reflect.DeepEqual(last, keys[len(keys)-1]) {
+		r.t.Fatalf("%s: the last key is %q, want %q", about, last, keys[len(keys)-1])
+	}
 	if got := must(r.Rank(r.ctx, table, bounds, keys))(r.t); !reflect.DeepEqual(got, want) {
 		r.t.Fatalf("%s: got ranks %v, want %v", about, got, want)
 	}
+}
+
+// randomKeys makes a table t that is all key, and describes it. Part says how the index holds a column.
+func (r *rig) randomKeys(seed uint64, part func(rnd *rand.Rand, declared string) string) string {
+	rnd := rand.New(rand.NewPCG(seed, 2))
+	typeA, valueA := randomColumn(rnd, true)
+	typeB, valueB := randomColumn(rnd, true)
+	var rows []string
+	for range 12 {
+		a := valueA()
+		for range 1 + rnd.IntN(4) {
+			rows = append(rows, "("+a+", "+valueB()+")")
+		}
+	}
+	columns := fmt.Sprintf("a %s, b %s, primary key (a%s, b%s)", typeA, typeB, part(rnd, typeA), part(rnd, typeB))
+	columns = strings.ReplaceAll(columns, " null", " not null")
+	r.exec("set sql_mode = ''", "drop table if exists t", "create table t ("+columns+")", "insert ignore into t values "+strings.Join(rows, ","))
+	return fmt.Sprintf("seed %d (%s)", seed, columns)
 }
 
 func TestRandomKeysSplitAndRankInTheServersOrder(t *testing.T) {
@@ -46,19 +67,8 @@ func TestRandomKeysSplitAndRankInTheServersOrder(t *testing.T) {
 	onBoth(t, func(t *testing.T, kind testbed.Kind) {
 		r := newRig(t, testbed.NewDatabase(t, kind))
 		for seed := range uint64(testbed.Scale(15, 400)) {
-			rnd := rand.New(rand.NewPCG(seed, 2))
-			typeA, valueA := randomColumn(rnd, true)
-			typeB, valueB := randomColumn(rnd, true)
-			var rows []string
-			for range 12 {
-				a := valueA()
-				for range 1 + rnd.IntN(4) {
-					rows = append(rows, "("+a+", "+valueB()+")")
-				}
-			}
-			columns := strings.ReplaceAll(fmt.Sprintf("a %s, b %s, primary key (a, b)", typeA, typeB), " null", " not null")
-			r.exec("set sql_mode = ''", "drop table if exists t", "create table t ("+columns+")", "insert ignore into t values "+strings.Join(rows, ","))
-			r.checkSplits(r.table("t"), 5, fmt.Sprintf("seed %d (%s)", seed, columns))
+			about := r.randomKeys(seed, func(*rand.Rand, string) string { return "" })
+			r.checkSplits(r.table("t"), 5, about)
 		}
 	})
 }

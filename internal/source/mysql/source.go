@@ -19,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/catalog"
 	"github.com/sluice/sluice/internal/source/mysql/connect"
+	"github.com/sluice/sluice/internal/source/mysql/replica"
 	"github.com/sluice/sluice/internal/source/mysql/replication"
 	"github.com/sluice/sluice/internal/source/mysql/snapshot"
 	"github.com/sluice/sluice/internal/source/mysql/visibility"
@@ -30,6 +31,10 @@ type Source struct {
 	log      *slog.Logger
 	pool     *connect.Pool
 	charsets *catalog.Charsets
+
+	// splits is where splits are read. It is pool, and replica is nil, without a SnapshotURL.
+	splits  *connect.Pool
+	replica *replica.Replica
 
 	reader      *snapshot.Reader
 	visibility  *visibility.Tracker
@@ -57,7 +62,14 @@ func New(config gateway.Source, log *slog.Logger) (*Source, error) {
 		charsets: new(catalog.Charsets), visibility: visibility.NewTracker(pool),
 	}
 	s.config.Tables, s.config.ExcludeTables = config.Tables.FoldedWhen(s.FoldsNames), config.ExcludeTables.FoldedWhen(s.FoldsNames)
-	s.reader = snapshot.NewReader(pool, s.charsets)
+	s.splits, s.reader = pool, snapshot.NewReader(pool, s.charsets, nil)
+	if config.SnapshotURL != "" {
+		if s.splits, err = connect.NewReplicaPool(config); err != nil {
+			return nil, errors.Join(err, hooks.Close())
+		}
+		s.replica = replica.New(pool, s.splits)
+		s.reader = snapshot.NewReader(s.splits, s.charsets, s.replica.Admit)
+	}
 	s.replication = replication.NewClient(pool, s.config, log, s.charsets, s.visibility)
 	return s, nil
 }
@@ -66,6 +78,7 @@ func New(config gateway.Source, log *slog.Logger) (*Source, error) {
 func (s *Source) Close() {
 	s.replication.Close()
 	s.pool.Close()
+	s.splits.Close()
 	_ = s.hooks.Close() // it has no idle connection that could fail to close
 }
 
@@ -95,32 +108,12 @@ func (s *Source) Reached(at source.Boundary, watermark []byte) bool {
 	return visibility.Reached(at, watermark)
 }
 
-// Read passes a split's rows to emit.
-func (s *Source) Read(ctx context.Context, split gateway.Split, emit func(gateway.Row) error) error {
-	return s.reader.Read(ctx, split, emit)
-}
-
-// Bound returns the key of the split's nth row, or nil if no row follows that one.
-func (s *Source) Bound(ctx context.Context, split gateway.Split, n int) (gateway.Key, error) {
-	return s.reader.Bound(ctx, split, n)
-}
-
-// Rank returns, for each key, how many of the ascending bounds are below it.
-func (s *Source) Rank(ctx context.Context, table *gateway.Table, bounds, keys []gateway.Key) ([]int, error) {
-	return s.reader.Rank(ctx, table, bounds, keys)
-}
-
 // HookConn returns a writable connection of its own.
 func (s *Source) HookConn(ctx context.Context) (*sql.Conn, error) {
 	if err := s.Meet(ctx); err != nil {
 		return nil, err
 	}
 	return s.hooks.Conn(ctx)
-}
-
-// HasRows reports whether a read of the split would find a row.
-func (s *Source) HasRows(ctx context.Context, split gateway.Split) (bool, error) {
-	return s.reader.HasRows(ctx, split)
 }
 
 // Inspect fails: the log tells of tables by name.

@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,14 +30,19 @@ type Table struct {
 	// Details has what the log does not tell of each column.
 	Details []ColumnDetail
 	// KeyIndex is the name of the key's index. Unsorted says that it does not yield rows in key order.
-	KeyIndex      string
-	Unsorted      bool
+	KeyIndex string
+	Unsorted bool
+	// KeyParts says how that index holds each column of the key.
+	KeyParts      []KeyPart
 	StorageEngine string
 	Versioned     bool
 	EstimatedRows int64
 	// Problem says why the table cannot be captured.
 	Problem *gateway.Problem
 }
+
+// KeyPart is one column of an index. Prefix is not set for one that is Misranged.
+type KeyPart struct{ Prefix, Descending bool }
 
 // ColumnDetail is what only the catalog says of a column.
 type ColumnDetail struct {
@@ -47,6 +53,9 @@ type ColumnDetail struct {
 	primary, rowEnd, notNull, autoIncrement bool
 	// Rounded marks FLOAT(m,d) and DOUBLE(m,d), which the server compares only roughly.
 	Rounded bool
+	// Misranged marks a key's column of which the index has a prefix, under a collation that does not
+	// compare character by character. A range of that index can lack rows: one from "ßa" up lacks "ssz".
+	Misranged bool
 }
 
 // Known returns the columns, with all that decides whether a new definition changes their values.
@@ -194,9 +203,9 @@ func (t *Table) scanColumn(row []string) {
 }
 
 type uniqueIndex struct {
-	name               string
-	columns            []string
-	prefix, descending bool
+	name    string
+	columns []string
+	parts   []KeyPart
 }
 
 func addIndexPart(indexes []uniqueIndex, row []string) []uniqueIndex {
@@ -206,9 +215,12 @@ func addIndexPart(indexes []uniqueIndex, row []string) []uniqueIndex {
 	}
 	index := &indexes[i]
 	index.columns = append(index.columns, row[1])
-	index.prefix, index.descending = index.prefix || row[2] != "", index.descending || row[3] == "D"
+	index.parts = append(index.parts, KeyPart{Prefix: row[2] != "", Descending: row[3] == "D"})
 	return indexes
 }
+
+// byCharacter matches the collations that give each character one weight, and the lack of one.
+var byCharacter = regexp.MustCompile(`^$|_bin$|_general_c[is]$|^latin1_swedish_ci$`)
 
 // findKey picks what the log reports as the primary key. Where none is
 // declared that is the first unique index of NOT NULL columns, which the catalog marks PRI.
@@ -221,15 +233,23 @@ func (t *Table) findKey(indexes []uniqueIndex) {
 	}
 	for _, index := range indexes {
 		var key []int
-		for _, name := range index.columns {
+		var parts []KeyPart
+		for n, name := range index.columns {
 			if i := t.find(name); i >= 0 || !t.Versioned {
-				key = append(key, i)
+				key, parts = append(key, i), append(parts, index.parts[n])
 			}
 		}
+		prefix := slices.ContainsFunc(parts, func(part KeyPart) bool { return part.Prefix })
 		declared := index.name == "PRIMARY" && !slices.Contains(key, -1)
-		if declared || t.Key == nil && !index.prefix && slices.Equal(slices.Sorted(slices.Values(key)), marked) {
-			t.Key, t.KeyIndex, t.Unsorted = key, index.name, index.prefix || index.descending
+		if declared || t.Key == nil && !prefix && slices.Equal(slices.Sorted(slices.Values(key)), marked) {
+			t.Key, t.KeyIndex, t.KeyParts = key, index.name, parts
+			t.Unsorted = prefix || slices.ContainsFunc(parts, func(part KeyPart) bool { return part != parts[0] })
 		}
+	}
+	for n, i := range t.Key {
+		more := &t.Details[i]
+		more.Misranged = t.KeyParts[n].Prefix && !byCharacter.MatchString(more.Collation)
+		t.KeyParts[n].Prefix = t.KeyParts[n].Prefix && !more.Misranged
 	}
 }
 
@@ -254,7 +274,7 @@ func (t *Table) addPeriod() {
 		}
 	}
 	if len(t.Key) > 0 && !slices.Contains(t.Key, end) {
-		t.Key = append(t.Key, end)
+		t.Key, t.KeyParts = append(t.Key, end), append(t.KeyParts, KeyPart{})
 	}
 }
 

@@ -64,7 +64,7 @@ func FirstStart(ctx context.Context, conn *connect.Conn, config *gateway.Source)
 		return checkTables(ctx, conn, s, config)
 	}
 	for _, check := range []func(context.Context, *connect.Conn, catalog.Settings) ([]gateway.Finding, error){
-		checkReplicationGrant, checkReplicaLogging, checkRetention, checkXA, checkSelected,
+		checkReplicationGrant, checkReplicaLogging, checkRetention, checkXA, checkGuard, checkSelected,
 	} {
 		more, err := check(ctx, conn, current)
 		if _, needsFix := errors.AsType[*gateway.Problem](err); needsFix {
@@ -153,6 +153,21 @@ func checkXA(ctx context.Context, conn *connect.Conn, _ catalog.Settings) ([]gat
 		problem.GrantFix(ctx, conn, "XA_RECOVER_ADMIN ON *.*"))}, nil
 }
 
+// checkGuard warns of a server on which a read cannot watch for sessions that wait for it.
+func checkGuard(ctx context.Context, conn *connect.Conn, _ catalog.Settings) ([]gateway.Finding, error) {
+	const enough, consequence = 20, ": a read that cannot be guarded may take only a second, so a large table without a key is never read"
+	row, err := conn.Row(ctx, "SELECT @@max_user_connections, GET_LOCK(CONCAT('sluice-check-', CONNECTION_ID()), 0), "+
+		"RELEASE_LOCK(CONCAT('sluice-check-', CONNECTION_ID()))")
+	switch {
+	case connect.Code(err) != 0:
+		return []gateway.Finding{problem.Warning("the server refuses GET_LOCK"+consequence, "give every captured table a key")}, nil
+	case err == nil && row[0] != "0" && connect.Int(row[0]) < enough:
+		return []gateway.Finding{problem.Warning("the user may have only "+row[0]+" connections, and a guarded read takes three"+consequence,
+			"raise the account's MAX_USER_CONNECTIONS to three times the snapshot's concurrency, and eight more")}, nil
+	}
+	return nil, err
+}
+
 func checkTables(
 	ctx context.Context, conn *connect.Conn, settings catalog.Settings, config *gateway.Source,
 ) ([]gateway.Finding, error) {
@@ -188,6 +203,11 @@ func checkTables(
 func tableWarnings(t *catalog.Table, cascades []sqltext.Cascade) (findings []gateway.Finding) {
 	for _, cascade := range cascades {
 		findings = append(findings, catalog.CascadeWarning(t.TableName, cascade))
+	}
+	if slices.ContainsFunc(t.Details, func(d catalog.ColumnDetail) bool { return d.Misranged }) {
+		findings = append(findings, problem.Warning(fmt.Sprintf("the key of table %s holds a prefix of a text column, whose collation "+
+			"makes ranges of that index miss rows, so each split of a snapshot scans the table", t.TableName),
+			"give the key the whole column, or the column a _bin or _general_ci collation, or raise split_rows"))
 	}
 	if slices.Contains([]string{"MyISAM", "MRG_MYISAM", "MRG_MyISAM", "Aria", "MEMORY", "CSV"}, t.StorageEngine) {
 		findings = append(findings,

@@ -42,6 +42,8 @@ type Server struct {
 type Conn struct {
 	Server Server
 
+	// id is what KILL takes.
+	id     int
 	client *client.Conn
 	socket net.Conn // beneath TLS, so that closing never blocks
 	// buffer[start:end] has been received and not yet handed out.

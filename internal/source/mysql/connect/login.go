@@ -39,7 +39,7 @@ func withLogin[C any](ctx context.Context, p *Pool, open func(context.Context, s
 		if config, err = p.refresh(ctx); err != nil {
 			return conn, fmt.Errorf("reading the source's secrets again after a refused login: %w", err)
 		}
-		if login, err = serverurl.ForMySQL(config); err != nil {
+		if login, err = p.loginOf(config); err != nil {
 			return conn, err
 		}
 		p.mu.Lock()
@@ -159,10 +159,11 @@ func (c *Conn) pinSession(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	row, err := c.Row(ctx, "SELECT @@version, @@server_id, @@lower_case_table_names, "+identity)
+	row, err := c.Row(ctx, "SELECT @@version, @@server_id, @@lower_case_table_names, "+identity+", CONNECTION_ID()")
 	if err != nil {
 		return err
 	}
+	c.id = Int(row[4])
 	id, err := strconv.ParseUint(row[1], 10, 32)
 	s.Version, s.ServerID, s.FoldsNames, s.ID = row[0], uint32(id), row[2] != "0", row[3]
 	return err

@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,12 +9,14 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/serverurl"
+	"github.com/sluice/sluice/internal/source"
 )
 
 const (
 	pingTimeout = 2 * time.Second
-	maxIdle     = 8
+	maxIdle     = 16
 	// maxAge bounds how long it takes to notice that the address leads elsewhere.
 	maxAge = 30 * time.Second
 )
@@ -24,6 +27,8 @@ var errClosed = errors.New("the source is closed")
 // tries a kept connection before lending it, so it survives a frozen process.
 type Pool struct {
 	refresh func(context.Context) (gateway.Source, error)
+	// replica says that it connects to the source's SnapshotURL.
+	replica bool
 
 	mu    sync.Mutex
 	login serverurl.MySQLLogin
@@ -34,12 +39,34 @@ type Pool struct {
 }
 
 // NewPool checks the source's URL and certificates. It does no I/O.
-func NewPool(config gateway.Source) (*Pool, error) {
+func NewPool(config gateway.Source) (*Pool, error) { return newPool(config, false) }
+
+// NewReplicaPool is NewPool for the source's SnapshotURL.
+func NewReplicaPool(config gateway.Source) (*Pool, error) { return newPool(config, true) }
+
+func newPool(config gateway.Source, replica bool) (p *Pool, err error) {
+	p = &Pool{refresh: config.Refresh, replica: replica}
+	p.login, err = p.loginOf(config)
+	return p, err
+}
+
+func (p *Pool) loginOf(config gateway.Source) (serverurl.MySQLLogin, error) {
 	login, err := serverurl.ForMySQL(config)
-	if err != nil {
-		return nil, err
+	if err != nil || !p.replica {
+		return login, err
 	}
-	return &Pool{login: login, refresh: config.Refresh}, nil
+	// What the replica's URL leaves out is the source's.
+	config.URL = config.SnapshotURL
+	replica, err := serverurl.ForMySQL(config)
+	if err != nil {
+		config.User = login.User
+		replica, err = serverurl.ForMySQL(config)
+	}
+	if replica.User == login.User {
+		replica.Password = cmp.Or(replica.Password, login.Password)
+	}
+	replica.Database = cmp.Or(replica.Database, login.Database)
+	return replica, err
 }
 
 // Close closes the idle connections, and the others as they come back.
@@ -75,28 +102,6 @@ func (p *Pool) With(ctx context.Context, use func(*Conn) error) error {
 	}
 	defer p.put(c)
 	return use(c)
-}
-
-// ReadOnly is With inside a read-only transaction. The server ends that soon after ctx's
-// deadline if this process is frozen or cut off, since its locks hold up DDL, and writers behind that.
-func (p *Pool) ReadOnly(ctx context.Context, use func(*Conn) error) error {
-	return p.With(ctx, func(c *Conn) error {
-		patience := stallSeconds
-		if deadline, limited := ctx.Deadline(); limited {
-			patience = min(patience, int(max(time.Until(deadline), 0)/time.Second)+2)
-		}
-		if err := c.Exec(ctx, fmt.Sprintf("SET wait_timeout = %[1]d, net_write_timeout = %[1]d", patience)); err != nil {
-			return err
-		}
-		defer func() {
-			c.broken = c.broken || c.Exec(ctx, "ROLLBACK") != nil ||
-				c.Exec(ctx, fmt.Sprintf("SET wait_timeout = DEFAULT, net_write_timeout = %d", stallSeconds)) != nil
-		}()
-		if err := c.Exec(ctx, "START TRANSACTION READ ONLY"); err != nil {
-			return err
-		}
-		return use(c)
-	})
 }
 
 func (p *Pool) get(ctx context.Context) (*Conn, error) {
@@ -137,6 +142,9 @@ func (p *Pool) put(c *Conn) {
 // Dial opens a connection that the caller owns.
 func (p *Pool) Dial(ctx context.Context) (*Conn, error) {
 	c, err := withLogin(ctx, p, connect)
+	if err != nil && p.replica && !backoff.IsProblem(err) {
+		err = fmt.Errorf("%w: %w", source.ErrReplicaUnready, err)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -33,26 +33,50 @@ func Verify(ctx context.Context, conn *connect.Conn, server string, from Resume,
 	if conn.Server.MariaDB {
 		return verifyMariaDB(ctx, conn, from.Done, restart)
 	}
-	// A transaction is logged, and so sent, while it is still owned and not yet executed.
-	owned, err := conn.Row(ctx, "SELECT @@global.gtid_owned")
+	missing, err := MissingOnMySQL(ctx, conn, from.Done)
 	if err != nil {
 		return err
 	}
-	row, err := conn.Row(ctx,
-		fmt.Sprintf("SELECT GTID_SUBTRACT(GTID_SUBTRACT(%s, %s), @@global.gtid_executed), "+
-			"GTID_SUBTRACT(@@global.gtid_purged, %s)",
-			connect.Literal(from.Done), connect.Literal(gtidOwner.ReplaceAllString(owned[0], "")), connect.Literal(restart)))
+	purged, err := conn.Row(ctx, "SELECT GTID_SUBTRACT(@@global.gtid_purged, "+connect.Literal(restart)+")")
 	switch {
 	case err != nil:
 		return err
-	case row[0] != "":
-		return problem.PositionLost(fmt.Sprintf("the server lacks transactions that were already read (%.200s)", row[0]),
+	case missing != "":
+		return problem.PositionLost(fmt.Sprintf("the server lacks transactions that were already read (%.200s)", missing),
 			problem.LackingFix)
-	case row[1] != "":
-		cause := fmt.Sprintf("the server has purged the binlog of transactions that were not yet read (%.200s)", row[1])
+	case purged[0] != "":
+		cause := fmt.Sprintf("the server has purged the binlog of transactions that were not yet read (%.200s)", purged[0])
 		return problem.PositionLost(cause, problem.PurgedFix)
 	}
 	return nil
+}
+
+// MissingOnMySQL returns the GTIDs of the set that the server lacks.
+func MissingOnMySQL(ctx context.Context, conn *connect.Conn, gtids string) (string, error) {
+	// A transaction is logged, and so sent, while it is still owned and not yet executed.
+	owned, err := conn.Row(ctx, "SELECT @@global.gtid_owned")
+	if err != nil {
+		return "", err
+	}
+	row, err := conn.Row(ctx, fmt.Sprintf("SELECT GTID_SUBTRACT(GTID_SUBTRACT(%s, %s), @@global.gtid_executed)",
+		connect.Literal(gtids), connect.Literal(gtidOwner.ReplaceAllString(owned[0], ""))))
+	if err != nil {
+		return "", err
+	}
+	return row[0], nil
+}
+
+// Executed returns the GTIDs of all the server's transactions.
+func Executed(ctx context.Context, conn *connect.Conn) (string, error) {
+	query := "SELECT @@global.gtid_executed"
+	if conn.Server.MariaDB {
+		query = "SELECT @@global.gtid_binlog_pos"
+	}
+	row, err := conn.Row(ctx, query)
+	if err != nil {
+		return "", err
+	}
+	return strings.ReplaceAll(row[0], "\n", ""), nil
 }
 
 func verifyMariaDB(ctx context.Context, conn *connect.Conn, done, restart string) error {

@@ -180,7 +180,7 @@ func (d *ddl) resolveShape(ctx context.Context, name gateway.TableName, shape sq
 	err := d.known.client.pool.With(ctx, describe)
 	if err == nil && now == nil && shape.Table == nil && d.stream.server.MariaDB {
 		// MariaDB's catalog can miss a table that is being altered, but not while it is held open.
-		err = d.known.client.pool.ReadOnly(ctx, func(conn *connect.Conn) error {
+		err = d.known.client.pool.Briefly(ctx, 0, func(conn *connect.Conn) error {
 			if catalog.OpenTable(ctx, conn, name) != nil {
 				return ctx.Err()
 			}

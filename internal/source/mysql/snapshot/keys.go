@@ -90,51 +90,62 @@ func LabelNumber(c *gateway.Column, value []byte) (n uint64, err error) {
 	return n, nil
 }
 
-// rangeConditions spells (a, b) > (x, y) as a > x OR a = x AND b > y, which unlike the former is read by an index range.
-func rangeConditions(t *catalog.Table, r gateway.Range) (conditions []string, err error) {
-	for _, side := range []struct {
-		key         gateway.Key
-		inner, last string
-	}{{r.After, ">", ">"}, {r.Through, "<", "<="}} {
-		if side.key == nil {
-			continue
-		}
-		if len(side.key) != len(t.Key) {
-			return nil, fmt.Errorf("the key of table %s: %w", t.TableName, source.ErrColumnsChanged)
-		}
-		var terms []string
-		equal := ""
-		for i, index := range t.Key {
-			literal, err := keyLiteral(t, index, side.key[i])
-			if err != nil {
-				return nil, err
-			}
-			operator := side.inner
-			if i == len(t.Key)-1 {
-				operator = side.last
-			}
-			terms = append(terms, equal+comparison(t, index, operator, literal))
-			equal += comparison(t, index, "=", literal) + " AND "
-		}
-		conditions = append(conditions, strings.Join(terms, " OR "))
+// keyTerms compares a table's key with one value of it. For each column, equal says that all before
+// it are equal, and ends in AND unless it is empty. Beyond compares the column itself.
+type keyTerms struct{ equal, beyond []string }
+
+// spellKey compares the last column by one operator, and the others by inner.
+func spellKey(t *catalog.Table, key gateway.Key, inner, last string) (terms keyTerms, err error) {
+	if key != nil && len(key) != len(t.Key) {
+		return terms, fmt.Errorf("the key of table %s: %w", t.TableName, source.ErrColumnsChanged)
 	}
-	return conditions, nil
+	equal := ""
+	for i, value := range key {
+		literal, err := keyLiteral(t, t.Key[i], value)
+		if err != nil {
+			return terms, err
+		}
+		operator := inner
+		if i == len(key)-1 {
+			operator = last
+		}
+		terms.equal, terms.beyond = append(terms.equal, equal), append(terms.beyond, comparison(t, t.Key[i], operator, literal))
+		equal += comparison(t, t.Key[i], "=", literal) + " AND "
+	}
+	return terms, nil
 }
+
+// condition spells (a, b) > (x, y) as a > x OR a = x AND b > y, which unlike the former is read by an index range.
+func (k keyTerms) condition() string {
+	var terms []string
+	for i := range k.equal {
+		terms = append(terms, k.equal[i]+k.beyond[i])
+	}
+	return strings.Join(terms, " OR ")
+}
+
+// listedMembers is the most members of a SET whose values are listed one by one.
+const listedMembers = 12
 
 func comparison(t *catalog.Table, index int, operator, literal string) string {
 	c := &t.Columns[index]
-	name := connect.Identifier(c.Name)
-	if c.Kind == gateway.KindSet {
-		name = "CAST(" + name + " AS UNSIGNED)"
-	} else if t.Details[index].Rounded {
-		name += " * 1e0"
+	name, greatest := connect.Identifier(c.Name), len(c.Labels)
+	switch {
+	case t.Details[index].Misranged:
+		return "CONCAT(" + name + ") " + operator + " " + literal
+	case t.Details[index].Rounded:
+		return name + " * 1e0 " + operator + " " + literal
+	case c.Kind == gateway.KindSet && len(c.Labels) > listedMembers:
+		return "CAST(" + name + " AS UNSIGNED) " + operator + " " + literal
+	case c.Kind == gateway.KindSet:
+		greatest = 1<<len(c.Labels) - 1
 	}
-	if c.Kind != gateway.KindEnum || operator == "=" {
+	if c.Kind != gateway.KindEnum && c.Kind != gateway.KindSet || operator == "=" {
 		return name + " " + operator + " " + literal
 	}
-	// An ENUM's index serves only equality.
+	// The index of an ENUM or a SET serves only equality.
 	var numbers []string
-	for n, bound := 0, connect.Int(literal); n <= len(c.Labels); n++ {
+	for n, bound := 0, connect.Int(literal); n <= greatest; n++ {
 		if operator == ">" && n > bound || operator != ">" && n < bound || operator == "<=" && n == bound {
 			numbers = append(numbers, strconv.Itoa(n))
 		}

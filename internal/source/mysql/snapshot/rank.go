@@ -52,7 +52,7 @@ func compareValues(c *gateway.Column, a, b []byte) (int, error) {
 }
 
 // Rank runs a binary search for all keys at once, so the server is asked once a step, and only about text and UUIDs.
-func (r *Reader) Rank(ctx context.Context, table *gateway.Table, bounds, keys []gateway.Key) ([]int, error) {
+func Rank(ctx context.Context, pool *connect.Pool, table *gateway.Table, bounds, keys []gateway.Key) ([]int, error) {
 	misfit := func(key gateway.Key) bool { return len(key) != len(table.Key) }
 	if slices.ContainsFunc(bounds, misfit) || slices.ContainsFunc(keys, misfit) {
 		return nil, fmt.Errorf("the key of table %s: %w", table.TableName, source.ErrColumnsChanged)
@@ -66,7 +66,7 @@ func (r *Reader) Rank(ctx context.Context, table *gateway.Table, bounds, keys []
 		return search.rank(ctx, bounds, keys)
 	}
 	var ranks []int
-	err := r.pool.With(ctx, func(conn *connect.Conn) error {
+	err := pool.With(ctx, func(conn *connect.Conn) error {
 		tables, err := catalog.Describe(ctx, conn, table.TableName)
 		if err != nil {
 			return err

@@ -1,26 +1,23 @@
 // Package snapshot reads rows from tables, and orders keys as the server does.
 //
 // A read is one read-only statement, in memory that does not grow with the split,
-// and spells each value as the binlog's decoder does.
+// and spells each value as the binlog's decoder does. It gives way to
+// any session that waits for its lock.
 package snapshot
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	gomysql "github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/catalog"
-	"github.com/sluice/sluice/internal/source/mysql/column"
 	"github.com/sluice/sluice/internal/source/mysql/connect"
 	"github.com/sluice/sluice/internal/source/mysql/sqltext"
 )
@@ -29,11 +26,15 @@ import (
 type Reader struct {
 	pool     *connect.Pool
 	charsets *catalog.Charsets
+	admit    Admit
 }
 
-// NewReader returns a Reader that converts text to UTF-8 with charsets.
-func NewReader(pool *connect.Pool, charsets *catalog.Charsets) *Reader {
-	return &Reader{pool: pool, charsets: charsets}
+// Admit returns an error if a connection's server is not fit for a read.
+type Admit func(context.Context, *connect.Conn) error
+
+// NewReader returns a Reader that converts text to UTF-8 with charsets. Admit may be nil.
+func NewReader(pool *connect.Pool, charsets *catalog.Charsets, admit Admit) *Reader {
+	return &Reader{pool: pool, charsets: charsets, admit: admit}
 }
 
 // Read reads a split in one statement.
@@ -42,41 +43,24 @@ func (r *Reader) Read(ctx context.Context, split gateway.Split, emit func(gatewa
 	for i := range columns {
 		columns[i] = i
 	}
-	return r.scanSplit(ctx, split, columns, "", emit)
+	return r.open(ctx, split, r.admit, func(ctx context.Context, t *openTable) error {
+		order := ""
+		if len(t.Key) > 0 && !t.Unsorted && split.Where == "" { // whole rows are never sorted
+			order = t.keyOrder()
+		}
+		return t.scan(ctx, columns, nil, order, emit)
+	})
 }
-
-// anyRow is the limit of a statement that needs no order.
-const anyRow = " LIMIT 1"
 
 // HasRows reports whether a read of the split would find a row.
 func (r *Reader) HasRows(ctx context.Context, split gateway.Split) (found bool, err error) {
-	err = r.scanSplit(ctx, split, nil, anyRow, func(gateway.Row) error {
-		found = true
-		return nil
+	err = r.open(ctx, split, r.admit, func(ctx context.Context, t *openTable) error {
+		return t.scan(ctx, nil, nil, " LIMIT 1", func(gateway.Row) error {
+			found = true
+			return nil
+		})
 	})
 	return found, err
-}
-
-// Bound walks the key's index to the split's nth row.
-func (r *Reader) Bound(ctx context.Context, split gateway.Split, n int) (gateway.Key, error) {
-	if len(split.Table.Key) == 0 {
-		return nil, nil
-	}
-	var key gateway.Key
-	found := 0
-	err := r.scanSplit(ctx, split, split.Table.Key, fmt.Sprintf(" LIMIT %d, 2", n-1), func(row gateway.Row) error {
-		found++
-		if found == 1 {
-			for _, value := range row {
-				key = append(key, append([]byte{}, value.Data...))
-			}
-		}
-		return nil
-	})
-	if err != nil || found < 2 {
-		return nil, err
-	}
-	return key, nil
 }
 
 func whereProblem(table gateway.TableName, err error) error {
@@ -86,16 +70,29 @@ func whereProblem(table gateway.TableName, err error) error {
 	}
 }
 
-// scanSplit passes some columns of a split's rows to emit. Its transaction holds
-// the table's metadata lock, which every SELECT takes, from the look at the columns to the last row.
-func (r *Reader) scanSplit(
-	ctx context.Context, split gateway.Split, columns []int, limit string, emit func(gateway.Row) error,
-) error {
+// openTable is a split's table, whose definition cannot change.
+type openTable struct {
+	*catalog.Table
+	reader         *Reader
+	conn           *connect.Conn
+	split          gateway.Split
+	after, through keyTerms
+}
+
+// open calls use in a transaction that gives way to other sessions. That holds the table's
+// metadata lock, which every SELECT takes, from the look at the columns to the last row.
+func (r *Reader) open(ctx context.Context, split gateway.Split, admit Admit, use func(context.Context, *openTable) error) error {
 	name := split.Table.TableName
 	if err := sqltext.CheckCondition(split.Where); err != nil {
 		return whereProblem(name, err)
 	}
-	return r.pool.ReadOnly(ctx, func(conn *connect.Conn) error {
+	// The condition may read other tables.
+	err := r.pool.Yielding(ctx, " FROM "+connect.QuoteTable(name)+whereClause(split.Where), func(ctx context.Context, conn *connect.Conn) error {
+		if admit != nil {
+			if err := admit(ctx, conn); err != nil {
+				return err
+			}
+		}
 		if err := catalog.OpenTable(ctx, conn, name); err != nil {
 			return err
 		}
@@ -103,38 +100,67 @@ func (r *Reader) scanSplit(
 		if err != nil {
 			return err
 		}
-		t := tables[name]
-		if t == nil || !t.SameShape(split.Table) || collationChanged(t.Table, split.Table) {
+		t := &openTable{Table: tables[name], reader: r, conn: conn, split: split}
+		if t.Table == nil || !t.SameShape(split.Table) || collationChanged(t.Table.Table, split.Table) {
 			return fmt.Errorf("table %s: %w", name, source.ErrColumnsChanged)
 		}
-		formatter, fields, err := r.newFormatter(ctx, conn, t, columns)
-		if err != nil {
+		if t.after, err = spellKey(t.Table, split.Range.After, ">", ">"); err != nil {
 			return err
 		}
-		from, err := fromClause(t, split, limit)
-		if err != nil {
+		if t.through, err = spellKey(t.Table, split.Range.Through, "<", "<="); err != nil {
 			return err
 		}
-		var emitErr error
-		err = conn.Scan(ctx, selectWithTimeout(ctx, conn.Server)+cmp.Or(strings.Join(fields, ", "), "1")+from, func(values [][]byte) error {
-			row, err := formatter.format(values[:len(columns)])
-			if err == nil {
-				emitErr = emit(row)
-			}
-			return errors.Join(err, emitErr)
-		})
-		switch {
-		case emitErr != nil:
-			return emitErr
-		case connect.Code(err) == gomysql.ER_TABLE_DEF_CHANGED:
-			return fmt.Errorf("table %s: %w", name, source.ErrColumnsChanged)
-		case split.Where != "" && isStatementError(err):
-			return whereProblem(name, err)
-		case err != nil:
-			return fmt.Errorf("reading table %s: %w", name, err)
-		}
-		return nil
+		return use(ctx, t)
 	})
+	if errors.Is(err, source.ErrGaveWay) {
+		return fmt.Errorf("table %s: %w", name, err)
+	}
+	return err
+}
+
+// scan passes some columns of those of the split's rows that meet further conditions to emit. Tail follows the WHERE clause.
+func (t *openTable) scan(ctx context.Context, columns []int, conditions []string, tail string, emit func(gateway.Row) error) error {
+	name := t.TableName
+	formatter, fields, err := t.reader.newFormatter(ctx, t.conn, t.Table, columns)
+	if err != nil {
+		return err
+	}
+	query := "SELECT " + cmp.Or(strings.Join(fields, ", "), "1") + " FROM " + connect.QuoteTable(name)
+	if t.Versioned {
+		query += " FOR SYSTEM_TIME ALL"
+	}
+	if t.KeyIndex != "" && strings.TrimSpace(t.split.Where) == "" { // a condition may be served better by another
+		query += " FORCE INDEX (" + connect.Identifier(t.KeyIndex) + ")"
+	}
+	query += whereClause(append(conditions, t.after.condition(), t.through.condition(), t.split.Where)...) + tail
+	var emitErr error
+	err = t.conn.Scan(ctx, query, func(values [][]byte) error {
+		row, err := formatter.format(values[:len(columns)])
+		if err == nil {
+			emitErr = emit(row)
+		}
+		return errors.Join(err, emitErr)
+	})
+	switch {
+	case emitErr != nil:
+		return emitErr
+	case connect.Code(err) == gomysql.ER_TABLE_DEF_CHANGED:
+		return fmt.Errorf("table %s: %w", name, source.ErrColumnsChanged)
+	case t.split.Where != "" && isStatementError(err):
+		return whereProblem(name, err)
+	case err != nil:
+		return fmt.Errorf("reading table %s: %w", name, err)
+	}
+	return nil
+}
+
+// whereClause joins the conditions that are not blank. Each gets a line, since it may end in a comment.
+func whereClause(conditions ...string) string {
+	conditions = slices.DeleteFunc(conditions, func(condition string) bool { return strings.TrimSpace(condition) == "" })
+	if len(conditions) == 0 {
+		return ""
+	}
+	return " WHERE (" + strings.Join(conditions, "\n) AND (") + "\n)"
 }
 
 // isStatementError reports whether the server refused a statement for what it says, so that it would again.
@@ -151,129 +177,6 @@ func isStatementError(err error) bool {
 	}
 	class := server.State[:2] // cardinality, data, read-only transaction, syntax or access
 	return class == "21" || class == "22" || class == "25" || class == "42"
-}
-
-// selectWithTimeout starts a SELECT that the server gives up soon after its caller does.
-func selectWithTimeout(ctx context.Context, server connect.Server) string {
-	deadline, limited := ctx.Deadline()
-	seconds := int(max(time.Until(deadline), 0)/time.Second) + 2
-	switch {
-	case !limited || seconds > 24*60*60:
-		return "SELECT "
-	case server.MariaDB:
-		return fmt.Sprintf("SET STATEMENT max_statement_time = %d FOR SELECT ", seconds)
-	}
-	return fmt.Sprintf("SELECT /*+ MAX_EXECUTION_TIME(%d) */ ", seconds*1000)
-}
-
-// fromClause returns a split's statement from FROM on.
-func fromClause(t *catalog.Table, split gateway.Split, limit string) (string, error) {
-	text := " FROM " + connect.QuoteTable(t.TableName)
-	if t.Versioned {
-		text += " FOR SYSTEM_TIME ALL"
-	}
-	conditions, err := rangeConditions(t, split.Range)
-	if err != nil {
-		return "", err
-	}
-	if strings.TrimSpace(split.Where) != "" {
-		conditions = append(conditions, split.Where+"\n") // which may be served better by another index
-	} else if t.KeyIndex != "" {
-		text += " FORCE INDEX (" + connect.Identifier(t.KeyIndex) + ")"
-	}
-	if len(conditions) > 0 {
-		text += " WHERE (" + strings.Join(conditions, ") AND (") + ")"
-	}
-	if len(t.Key) > 0 && limit != anyRow && (limit != "" || !t.Unsorted && split.Where == "") { // whole rows are never sorted
-		var order []string
-		for _, i := range t.Key {
-			order = append(order, connect.Identifier(t.Columns[i].Name))
-		}
-		text += " ORDER BY " + strings.Join(order, ", ")
-	}
-	return text + limit, nil
-}
-
-// formatter turns the server's text into the spellings that the binlog decoder gives.
-type formatter struct {
-	kinds    []gateway.Kind
-	charsets []*column.Charset
-	row      gateway.Row
-	scratch  []byte
-}
-
-// newFormatter also returns the expressions to select.
-func (r *Reader) newFormatter(
-	ctx context.Context, conn *connect.Conn, t *catalog.Table, columns []int,
-) (*formatter, []string, error) {
-	f := &formatter{row: make(gateway.Row, len(columns)), scratch: make([]byte, 0, 4<<10)}
-	var fields []string
-	for _, i := range columns {
-		c, field := t.Columns[i], connect.Identifier(t.Columns[i].Name)
-		var charset *column.Charset
-		switch {
-		case c.Kind == gateway.KindFloat32 || c.Kind == gateway.KindFloat64:
-			field += " * 1e0" // else the server rounds to six digits, or to a declared scale
-		case t.Details[i].RealType != "":
-			field = fmt.Sprintf("CAST(%s AS BINARY(%d))", field, c.Length)
-		case c.Kind == gateway.KindText || c.Kind == gateway.KindEnum || c.Kind == gateway.KindSet:
-			var err error
-			charset, err = r.charsets.Named(ctx, conn, t.Details[i].Charset)
-			if err != nil {
-				return nil, nil, err
-			}
-		}
-		f.kinds, f.charsets, fields = append(f.kinds, c.Kind), append(f.charsets, charset), append(fields, field)
-	}
-	return f, fields, nil
-}
-
-func (f *formatter) format(values [][]byte) (gateway.Row, error) {
-	// When text grows, earlier values stay valid in the array that it leaves behind.
-	text := f.scratch[:0]
-	for i, value := range values {
-		if value == nil {
-			f.row[i] = gateway.Value{Presence: gateway.Null}
-			continue
-		}
-		start := len(text)
-		switch kind := f.kinds[i]; kind {
-		case gateway.KindUint, gateway.KindDecimal, gateway.KindYear:
-			value = trimZeros(value)
-		case gateway.KindFloat32, gateway.KindFloat64:
-			f, err := strconv.ParseFloat(string(value), 64)
-			if err != nil {
-				return nil, errors.New("the server sent a floating-point number that cannot be read")
-			}
-			if kind == gateway.KindFloat32 {
-				text = column.AppendFloat(text, f, 32)
-			} else {
-				text = column.AppendFloat(text, f, 64)
-			}
-			value = text[start:]
-		case gateway.KindVector:
-			text = column.AppendVector(text, value)
-			value = text[start:]
-		case gateway.KindText, gateway.KindEnum, gateway.KindSet:
-			text = f.charsets[i].Append(text, value)
-			value = text[start:]
-		case gateway.KindJSON:
-			if bytes.IndexByte(value, '\n') >= 0 { // the server breaks long base64 into lines, unescaped
-				value = bytes.ReplaceAll(value, []byte("\n"), []byte(`\n`))
-			}
-		}
-		f.row[i] = gateway.Value{Data: value[:len(value):len(value)]}
-	}
-	f.scratch = text
-	return f.row, nil
-}
-
-// trimZeros undoes ZEROFILL.
-func trimZeros(number []byte) []byte {
-	for len(number) > 1 && number[0] == '0' && number[1] != '.' {
-		number = number[1:]
-	}
-	return number
 }
 
 // collationChanged reports whether a key column sorts differently now than when the split was planned.

@@ -181,6 +181,14 @@ func CheckCondition(text string) error {
 	return nil
 }
 
+// CheckQuery is CheckCondition for one whole SELECT.
+func CheckQuery(text string) error {
+	if ts, _ := tokenize(text, Session{}); !ts.at(0).is("SELECT", "WITH", "(") {
+		return errors.New("it is no SELECT")
+	}
+	return CheckCondition(text)
+}
+
 // redact blanks the table options in which FEDERATED, CONNECT and Spider tables keep a password.
 func redact(sql string, ts tokens) string {
 	var out strings.Builder
