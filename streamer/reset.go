@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/state/ledger"
@@ -20,11 +21,7 @@ func Reset(ctx context.Context, config wiring.Streamer, force bool) error {
 		return err
 	}
 	defer release(ctx, config, lease)
-	return reset(ctx, config, lease, force)
-}
-
-func reset(ctx context.Context, config wiring.Streamer, lease state.Lease, force bool) error {
-	return explainForeign(wipe(ctx, config, lease, force, ledger.WasReset), "reset")
+	return explainForeign(wipe(ctx, config, lease, wiping{phase: ledger.WasReset, force: force}), "reset")
 }
 
 // Teardown stops a live leader, and drops the slot and the state. With
@@ -44,7 +41,7 @@ func Teardown(ctx context.Context, config wiring.Streamer, force, stayDown bool)
 		return err
 	}
 	defer release(ctx, config, lease)
-	if err := wipe(ctx, config, lease, force, ledger.TornDown); err != nil {
+	if err := wipe(ctx, config, lease, wiping{phase: ledger.TornDown, force: force}); err != nil {
 		return explainForeign(err, "teardown")
 	}
 	if stayDown {
@@ -54,9 +51,18 @@ func Teardown(ctx context.Context, config wiring.Streamer, force, stayDown bool)
 	return lease.Erase(ctx)
 }
 
+// wiping is what a wipe leaves.
+type wiping struct {
+	phase ledger.Phase
+	force bool
+	// keepsBuffers is set where no person has agreed to lose them.
+	keepsBuffers bool
+}
+
 // wipe drops the slot, and leaves only a head in the given phase. The slot goes
 // first: a state that has lost its slot is noticed, and still owns the name.
-func wipe(ctx context.Context, config wiring.Streamer, lease state.Lease, force bool, phase ledger.Phase) error {
+func wipe(ctx context.Context, config wiring.Streamer, lease state.Lease, how wiping) error {
+	phase, force := how.phase, how.force
 	ctx, stop := state.During(ctx, lease)
 	defer stop()
 	view, err := config.Store.Read(ctx)
@@ -83,10 +89,15 @@ func wipe(ctx context.Context, config wiring.Streamer, lease state.Lease, force 
 
 	head := ledger.Head{Phase: phase, Owner: old.Owner, Generation: old.Generation, Unsettled: old.Unsettled, Resnapshot: true}
 	update := state.Update{Put: map[string][]byte{ledger.HeadRecord: ledger.Encode(&head)}}
+	deliveries := map[string]*ledger.Delivery{}
 	for name, data := range view.Records {
 		// Only force gives up a record that is damaged.
-		_, damage := ledger.Decode(map[string][]byte{name: data})
+		book, damage := ledger.Decode(map[string][]byte{name: data})
 		kept := phase == ledger.WasReset && ledger.OutlastsReset(name) && (damage == nil || !force)
+		if damage == nil && len(book.Deliveries) > 0 {
+			maps.Copy(deliveries, book.Deliveries)
+			kept = how.keepsBuffers
+		}
 		if name != ledger.HeadRecord && !kept {
 			update.Delete = append(update.Delete, name)
 		}
@@ -97,5 +108,30 @@ func wipe(ctx context.Context, config wiring.Streamer, lease state.Lease, force 
 	if err := lease.Save(ctx, update); err != nil {
 		return err
 	}
+	if !how.keepsBuffers && old.Owner != "" {
+		discardBuffers(ctx, config, lease, old.Owner, deliveries)
+	}
 	return state.Sweep(ctx, lease, nil)
+}
+
+// discardBuffers deletes the segments that the state has just dropped, and any that it never listed.
+// A bucket that cannot be reached must not keep the slot alive, so it is only named.
+func discardBuffers(ctx context.Context, config wiring.Streamer, lease state.Lease, owner string, deliveries map[string]*ledger.Delivery) {
+	folders := map[string]bool{}
+	for name, record := range deliveries {
+		if record.Segments != nil {
+			config.Log.Warn("discarding what a sink's buffer has not delivered", "sink", name, "bytes", record.Bytes, "folder", record.Segments.Folder)
+			folders[record.Segments.Folder] = true
+		}
+	}
+	for _, sink := range config.Pipeline.Sinks {
+		if sink.Buffer != "" {
+			folders[ledger.BufferFolder(config.Pipeline.Name, &sink)] = true
+		}
+	}
+	for folder := range folders {
+		if err := config.Buffers.Discard(ctx, folder, owner, lease.Err); err != nil {
+			config.Log.Warn("could not delete a buffer's segments, which hold table data", "cause", err, "fix", "delete "+folder+owner+"-*")
+		}
+	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/term"
 )
@@ -82,8 +83,8 @@ func serve(ctx context.Context, config wiring.Streamer, past *term.Past) error {
 		return &gateway.Problem{Err: errors.New(cause.Message), Fix: fix}
 	}
 	config.Log.Error("starting over from a new snapshot; "+gap, "cause", cause.Message)
-	if err := reset(ctx, config, lease, false); err != nil {
-		return err
+	if err := wipe(ctx, config, lease, wiping{phase: ledger.WasReset, keepsBuffers: true}); err != nil {
+		return explainForeign(err, "reset")
 	}
 	return errors.New("the position was lost, and the pipeline has been reset")
 }

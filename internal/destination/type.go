@@ -42,6 +42,8 @@ type Type struct {
 	Deduplicates bool
 	// Overflows is set if its messages have a limit. It adds the attribute overflow.
 	Overflows bool
+	// Usual is the limits that a buffer assumes while it cannot ask for them.
+	Usual producers.Limits
 	// SchemasBeside is set if Location is a path, beside which a format keeps its schemas.
 	SchemasBeside bool
 	// Unordered, if set, has the type's own words for limits that say that it keeps no order.

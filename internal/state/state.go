@@ -20,8 +20,12 @@ import (
 const (
 	// FirstFormat is what a state has until its first Save.
 	FirstFormat = 1
-	// FormatVersion is what a Save raises it to. Version 2 adds kinds of records to the same layout.
-	FormatVersion = 2
+	// SavedFormat is what any Save raises it to. It adds kinds of records to the same layout.
+	SavedFormat = 2
+	// BufferFormat says that a checkpoint may have passed messages that only a buffer holds.
+	BufferFormat = 3
+	// FormatVersion is the newest.
+	FormatVersion = BufferFormat
 )
 
 // Errors that callers act on.
@@ -101,7 +105,7 @@ type Lease interface {
 	// Save applies the update atomically, at a cost that follows the update's
 	// size and not the state's. When it returns, the update and every chunk
 	// written before it are durable. Calls must not overlap. The same write
-	// raises an older format to FormatVersion, which may cost the state's size.
+	// raises an older format to the update's, which may cost the state's size.
 	Save(ctx context.Context, update Update) error
 	// Requests lists the waiting requests.
 	Requests(ctx context.Context) ([]Request, error)
@@ -137,7 +141,12 @@ type Update struct {
 	Delete []string
 	// Handled lists the ids of requests to remove.
 	Handled []string
+	// Format is the version that the records need, if that is above SavedFormat. A state's never falls.
+	Format int
 }
+
+// Needs returns the least format of a state after the update.
+func (u Update) Needs() int { return max(u.Format, SavedFormat) }
 
 // Status is how far an attempt has come.
 type Status int

@@ -16,12 +16,13 @@ import (
 	"github.com/sluice/sluice/internal/state/ledger"
 )
 
-// Streamer is what a streamer is made of. A reset or a teardown needs only Pipeline, Source, Store and Log.
+// Streamer is what a streamer is made of. A reset or a teardown needs only Pipeline, Source, Store, Buffers and Log.
 type Streamer struct {
 	Pipeline *gateway.Pipeline
 	Source   source.Source
 	Store    state.Store
 	Sinks    LiveSinks
+	Buffers  Buffers
 	// Invoke runs one attempt, here or in a function. Its outcome comes through the state.
 	Invoke  func(context.Context, *attempt.Order) error
 	Monitor *monitor.Monitor
@@ -78,13 +79,38 @@ type Backlog struct {
 	// Failing says that it delivers nothing now, and Stopped why it will not until a person acts.
 	Failing bool
 	Stopped error
-	Bytes   int64
+	// Bytes is what its segments hold, and Since about when it took the oldest of that.
+	Bytes int64
+	Since time.Time
+}
+
+// Opening is what a term gives a sink.
+type Opening struct {
+	// State is its encoder's, as stored.
+	State []byte
+	// Guard is called before each request.
+	Guard func() error
+
+	// The rest is for a buffer. Owner is the head's, and Delivery the sink's stored record, or nil.
+	Owner    string
+	Delivery *ledger.Delivery
+	// Rules say what is hidden now. Exposed names what they hide and earlier ones did not, or returns "".
+	Rules   []ledger.Rule
+	Exposed func(earlier []ledger.Rule) string
+	// UntilCaughtUp says that nobody will come to mend anything meanwhile.
+	UntilCaughtUp bool
+}
+
+// Buffers reaches a state's segments in a ledger.BufferFolder that no sink has open.
+type Buffers interface {
+	Empty(ctx context.Context, folder, owner string) (bool, error)
+	// Discard deletes them all. It calls guard before each request.
+	Discard(ctx context.Context, folder, owner string, guard func() error) error
 }
 
 // LiveSinks opens the sinks of a leader's term.
 type LiveSinks interface {
-	// Live opens the named sink with its encoder's stored state. It calls guard before each request.
-	Live(ctx context.Context, name string, state []byte, guard func() error) (Sink, error)
+	Live(ctx context.Context, name string, opening Opening) (Sink, error)
 	// Close is called at the end of a term, after its sinks are closed.
 	Close() error
 }

@@ -24,7 +24,7 @@ func (p *Pipeline) Attempt(ctx context.Context, payload json.RawMessage) (json.R
 		return nil, err
 	}
 	if order.Probe {
-		return json.Marshal(p.checkServers(ctx, p.functionReaches))
+		return json.Marshal(p.checkServers(ctx, p.functionReaches, false))
 	}
 	if err := p.runAttempt(ctx, p.warm, order); err != nil {
 		return nil, fmt.Errorf("split %d of %s: %w", order.Split.Index, order.Split.Table.TableName, err)

@@ -30,14 +30,15 @@ func isInvocation(ctx context.Context) bool { return ctx.Value("x-amzn-trace-id"
 // nothing. The pipeline can run if no finding is a gateway.Failure.
 func (p *Pipeline) Check(ctx context.Context) []gateway.Finding {
 	inFunction := p.inFunction || isInvocation(ctx)
-	findings := p.checkServers(ctx, func(s *gateway.Sink) bool { return !inFunction || p.functionReaches(s) })
+	findings := p.checkServers(ctx, func(s *gateway.Sink) bool { return !inFunction || p.functionReaches(s) }, !inFunction)
 	if p.config.Snapshot.Function != "" && !inFunction {
 		findings = append(findings, p.checkFunction(ctx)...)
 	}
 	return findings
 }
 
-func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sink) bool) []gateway.Finding {
+// checkServers leaves buffers alone unless told, since only the streamer needs the rights to them.
+func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sink) bool, ownsBuffers bool) []gateway.Finding {
 	var findings []gateway.Finding
 	check := func(part func(context.Context) []gateway.Finding) {
 		ctx, cancel := context.WithTimeout(ctx, checkTimeout)
@@ -59,6 +60,9 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 			stored, err = book, book.Head.Admits(p.config)
 			owner = book.Head.Owner
 		}
+		if err == nil && ownsBuffers {
+			_, err = ledger.Strays(ctx, p.config, book, p.sinkEnv().Empty)
+		}
 		if err != nil {
 			findings = append(findings, gateway.Failed("state", err, "check that the state can be reached, and try again"))
 		}
@@ -73,6 +77,9 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		return findings
 	})
 	for _, config := range p.config.Sinks {
+		if !ownsBuffers {
+			config.Buffer = ""
+		}
 		if reachable(&config) {
 			check(func(ctx context.Context) []gateway.Finding { return sink.Check(ctx, p.config, config, p.sinkEnv()) })
 		}

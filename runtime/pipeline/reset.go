@@ -14,7 +14,8 @@ type ResetOptions struct {
 
 // Reset drops the slot and forgets the position, so that the streamer starts
 // over from a new snapshot. A live leader is deposed, and starts over by
-// itself. Deletes made before the new slot exists are not recovered.
+// itself. Deletes made before the new slot exists are not recovered, and what
+// buffers have not delivered is logged and deleted.
 func (p *Pipeline) Reset(ctx context.Context, options ResetOptions) error {
 	return streamer.Reset(ctx, p.streamerConfig(), options.Force)
 }
@@ -29,7 +30,7 @@ type TeardownOptions struct {
 }
 
 // Teardown stops a live leader, and drops the slot, the publication that
-// Sluice created, and the state.
+// Sluice created, the state, and what buffers have not delivered.
 func (p *Pipeline) Teardown(ctx context.Context, options TeardownOptions) error {
 	return streamer.Teardown(ctx, p.streamerConfig(), options.Force, options.StayDown)
 }

@@ -87,5 +87,5 @@ func trySpillFolder() error {
 }
 
 func (p *Pipeline) streamerConfig() wiring.Streamer {
-	return wiring.Streamer{Pipeline: p.config, Source: p.source, Store: p.store, Log: p.log}
+	return wiring.Streamer{Pipeline: p.config, Source: p.source, Store: p.store, Buffers: p.sinkEnv(), Log: p.log}
 }

@@ -28,35 +28,43 @@ func (p *Pipeline) newTargets() *targets {
 	return &targets{pipeline: p, open: map[string]*sink.Target{}}
 }
 
-func (t *targets) newSink(ctx context.Context, name string, options sink.Options) (wiring.Sink, error) {
+func (t *targets) target(ctx context.Context, name string) (*sink.Target, error) {
 	t.opening.Lock()
 	defer t.opening.Unlock()
-	target := t.opened()[name]
-	if target == nil {
-		config := t.pipeline.config
-		i := slices.IndexFunc(config.Sinks, func(s gateway.Sink) bool { return s.Name == name })
-		if i < 0 {
-			return nil, fmt.Errorf("the pipeline has no sink %q", name)
-		}
-		var err error
-		if target, err = sink.Open(ctx, config, config.Sinks[i], t.pipeline.sinkEnv()); err != nil {
-			return nil, err
-		}
-		t.mutex.Lock()
-		t.open[name] = target
-		t.mutex.Unlock()
+	if target := t.opened()[name]; target != nil {
+		return target, nil
 	}
-	return target.NewSink(options), nil
+	config := t.pipeline.config
+	i := slices.IndexFunc(config.Sinks, func(s gateway.Sink) bool { return s.Name == name })
+	if i < 0 {
+		return nil, fmt.Errorf("the pipeline has no sink %q", name)
+	}
+	target, err := sink.Open(ctx, config, config.Sinks[i], t.pipeline.sinkEnv())
+	if err != nil {
+		return nil, err
+	}
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.open[name] = target
+	return target, nil
 }
 
 // Live opens a sink for the streamer.
-func (t *targets) Live(ctx context.Context, name string, state []byte, guard func() error) (wiring.Sink, error) {
-	return t.newSink(ctx, name, sink.Options{State: state, Guard: guard})
+func (t *targets) Live(ctx context.Context, name string, opening wiring.Opening) (wiring.Sink, error) {
+	target, err := t.target(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return target.Live(ctx, opening)
 }
 
 // side opens a sink for an attempt.
 func (t *targets) side(ctx context.Context, name string, guard func() error) (wiring.Sink, error) {
-	return t.newSink(ctx, name, sink.Options{Guard: guard, Snapshot: true})
+	target, err := t.target(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return target.Side(ctx, guard)
 }
 
 func (t *targets) opened() map[string]*sink.Target {

@@ -4,6 +4,8 @@ import (
 	"encoding/xml"
 	"maps"
 	"net/http"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -25,6 +27,13 @@ func (s *Server) PutObject(bucket, key string, content []byte) {
 	s.buckets[bucket][key] = content
 }
 
+// DeleteObject removes an object.
+func (s *Server) DeleteObject(bucket, key string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.buckets[bucket], key)
+}
+
 // Objects returns a bucket's contents by key.
 func (s *Server) Objects(bucket string) map[string][]byte {
 	s.mu.Lock()
@@ -41,6 +50,10 @@ func (s *Server) s3(r *http.Request, body []byte, request *Request) operation {
 	if key == "" {
 		request.Action, request.Resource = strings.Replace(s3Verbs[r.Method], "Put", "Create", 1)+"Bucket", name
 	}
+	query := r.URL.Query()
+	if request.Action == "GetBucket" && query.Get("list-type") == "2" {
+		request.Action = "ListObjectsV2"
+	}
 	return func() (any, *apiError) {
 		if request.Action == "CreateBucket" && s.buckets[name] == nil {
 			s.buckets[name] = map[string][]byte{}
@@ -56,6 +69,8 @@ func (s *Server) s3(r *http.Request, body []byte, request *Request) operation {
 				return nil, refuse("KeyTooLongError", "Your key is too long")
 			}
 			bucket[key] = body
+		case "ListObjectsV2":
+			return listObjects(bucket, query), nil
 		case "DeleteObject":
 			delete(bucket, key)
 		case "GetObject", "HeadObject":
@@ -68,6 +83,36 @@ func (s *Server) s3(r *http.Request, body []byte, request *Request) operation {
 		}
 		return nil, nil
 	}
+}
+
+// listObjects answers with one page of keys, in order.
+func listObjects(bucket map[string][]byte, query url.Values) []byte {
+	type content struct {
+		Key  string
+		Size int
+	}
+	var page struct {
+		XMLName               xml.Name `xml:"ListBucketResult"`
+		Contents              []content
+		IsTruncated           bool
+		NextContinuationToken string `xml:",omitempty"`
+	}
+	most, err := strconv.Atoi(query.Get("max-keys"))
+	if err != nil || most < 1 || most > 1000 {
+		most = 1000
+	}
+	for _, key := range slices.Sorted(maps.Keys(bucket)) {
+		if !strings.HasPrefix(key, query.Get("prefix")) || key <= max(query.Get("continuation-token"), query.Get("start-after")) {
+			continue
+		}
+		if len(page.Contents) == most {
+			page.IsTruncated, page.NextContinuationToken = true, page.Contents[most-1].Key
+			break
+		}
+		page.Contents = append(page.Contents, content{key, len(bucket[key])})
+	}
+	data, _ := xml.Marshal(page) // text and numbers
+	return data
 }
 
 func writeS3(w http.ResponseWriter, reply any, err *apiError) {

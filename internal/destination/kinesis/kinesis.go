@@ -20,6 +20,7 @@ var Type = destination.Type{
 	Decode:     decode,
 	Location:   func(sink *gateway.Sink) string { return sink.Stream },
 	Overflows:  true,
+	Usual:      producers.Limits{MessageBytes: 1<<20 - 8}, // the least of any stream
 	Writing:    writing{},
 	Reading:    reading{},
 }

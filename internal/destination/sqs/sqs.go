@@ -22,6 +22,7 @@ var Type = destination.Type{
 	Location:     func(sink *gateway.Sink) string { return sink.QueueURL },
 	Deduplicates: true,
 	Overflows:    true,
+	Usual:        producers.Limits{MessageBytes: 256 << 10, Text: true},
 	Unordered:    unordered,
 	Writing:      writing{},
 	Reading:      reading{},

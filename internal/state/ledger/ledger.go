@@ -160,7 +160,7 @@ func (b *Book) decode(name string, data []byte) error {
 	case strings.HasPrefix(name, sinkPrefix):
 		delivery := &Delivery{}
 		b.Deliveries[strings.TrimPrefix(name, sinkPrefix)] = delivery
-		return json.Unmarshal(data, delivery)
+		return decode(data, delivery, delivery.validate)
 	case strings.HasPrefix(name, jobPrefix):
 		job := &Job{}
 		b.Jobs = append(b.Jobs, job)

@@ -10,7 +10,7 @@ import (
 func onlySaveRaisesTheFormat(t *testing.T, f fixture) { WantUpgradeBySave(t, f.open(t)) }
 
 // WantUpgradeBySave uses a state of the first format in every way. It must keep that format until
-// a Save, and then have the newest, with all that it held.
+// a Save, and then rise only as far as a Save asks, with all that it held.
 func WantUpgradeBySave(t *testing.T, store state.Store) {
 	t.Helper()
 	useAndWant := func(format int) state.Lease {
@@ -33,10 +33,14 @@ func WantUpgradeBySave(t *testing.T, store state.Store) {
 		want[name] = string(value)
 	}
 	Must(t, lease.Save(t.Context(), state.Update{Put: map[string][]byte{"new": []byte("record")}, Handled: []string{"request"}}))
-	if after := Read(t, store); after.Format != state.FormatVersion || len(after.Requests) != len(before.Requests)-1 {
+	if after := Read(t, store); after.Format != state.SavedFormat || len(after.Requests) != len(before.Requests)-1 {
 		t.Fatalf("a save left format %d, and the requests %q of %q", after.Format, after.Requests, before.Requests)
 	}
 	Must(t, lease.Release(t.Context()))
-	useAndWant(state.FormatVersion)
+	lease = useAndWant(state.SavedFormat)
+	Must(t, lease.Save(t.Context(), state.Update{Put: map[string][]byte{"new": []byte("record")}, Format: state.BufferFormat}))
+	Must(t, lease.Save(t.Context(), state.Update{Put: map[string][]byte{"new": []byte("record")}}))
+	Must(t, lease.Release(t.Context()))
+	useAndWant(state.BufferFormat)
 	WantRecords(t, store, want)
 }

@@ -116,7 +116,7 @@ func (f folder) openJournal() (*journal, error) {
 }
 
 func (j *journal) append(update state.Update) error {
-	if j.format < state.FormatVersion {
+	if j.format < update.Needs() {
 		return j.upgrade(update)
 	}
 	if j.file == nil {
@@ -144,7 +144,7 @@ func (j *journal) append(update state.Update) error {
 // upgrade stores the update and the new format with one rename, so that a crash leaves both or neither.
 func (j *journal) upgrade(update state.Update) error {
 	old := j.contents
-	j.records, j.handled, j.format = maps.Clone(old.records), maps.Clone(old.handled), state.FormatVersion
+	j.records, j.handled, j.format = maps.Clone(old.records), maps.Clone(old.handled), update.Needs()
 	j.apply(update)
 	err := j.rewrite()
 	if err != nil {

@@ -44,7 +44,7 @@ func (l *lease) do(ctx context.Context, c call) (reply, error) {
 }
 
 func (l *lease) Save(ctx context.Context, update state.Update) error {
-	c := l.fenced(saveScript, l.saves.Add(1), packUpdate(update))
+	c := l.fenced(saveScript, l.saves.Add(1), packUpdate(update), update.Needs())
 	c.replicate = true
 	r, err := l.do(ctx, c)
 	if err != nil || r.durable {

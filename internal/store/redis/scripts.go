@@ -147,7 +147,7 @@ local function take()
 end
 local revision = revise()
 if serial > number('saved') then
-  redis.call('HSET', meta, 'format', ARGV[1])
+  redis.call('HSET', meta, 'format', math.max(format, tonumber(ARGV[6])))
   while at <= #update do
     local op = string.sub(update, at, at)
     at = at + 1

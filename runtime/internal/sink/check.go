@@ -4,15 +4,18 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/destination"
+	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/runtime/internal/sink/buffer"
 )
 
 // Subject is that of every finding about a sink.
 func Subject(sinkName string) string { return "sink " + sinkName }
 
-// Check tests a sink's preconditions, and changes nothing.
+// Check tests a sink's preconditions, and leaves nothing behind.
 func Check(ctx context.Context, pipeline *gateway.Pipeline, config gateway.Sink, env Env) []gateway.Finding {
 	c := checker{pipeline: pipeline, config: &config, env: env, subject: Subject(config.Name)}
 	var err error
@@ -20,7 +23,7 @@ func Check(ctx context.Context, pipeline *gateway.Pipeline, config gateway.Sink,
 		return c.verdict(err, "", "")
 	}
 	// Without AWS settings, several parts would say the same.
-	return slices.Compact(slices.Concat(c.destination(ctx), c.overflow(ctx), c.format(ctx)))
+	return slices.Compact(slices.Concat(c.destination(ctx), c.overflow(ctx), c.buffer(ctx), c.format(ctx)))
 }
 
 // checker checks the parts of one sink.
@@ -77,6 +80,23 @@ func (c *checker) overflow(ctx context.Context) []gateway.Finding {
 	}
 	defer bucket.Close()
 	return []gateway.Finding{bucket.Check(ctx, c.subject)}
+}
+
+func (c *checker) buffer(ctx context.Context) []gateway.Finding {
+	folder := ledger.BufferFolder(c.pipeline.Name, c.config)
+	if folder == "" {
+		return nil
+	}
+	shelf, err := buffer.OpenShelf(ctx, folder, "check", c.env.AWS)
+	if err == nil {
+		defer shelf.Close()
+		err = shelf.Probe(ctx)
+	}
+	fix := "free some space on the buffer's disk"
+	if strings.HasPrefix(folder, "s3://") {
+		fix = destination.ReachAWS
+	}
+	return c.verdict(err, "the buffer in "+folder+" can be written, read, listed and deleted from", fix)
 }
 
 func (c *checker) format(ctx context.Context) []gateway.Finding {

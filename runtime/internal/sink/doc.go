@@ -3,7 +3,7 @@
 //	filter   which tables and operations the sink takes
 //	lane     which lane a change goes to, and which others it stays in order with
 //	encoder  what the mode adds and when it must wait; a codec spells the events
-//	output   ids and overflow, and then the producer
+//	output   ids and overflow, and then the producer, or a buffer before it
 //
 // A stage knows only those below it. [Sink.Write] is the whole path, and a stage
 // that reshapes rows belongs there, between filter and lane.

@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/producers"
+	"github.com/sluice/sluice/runtime/internal/sink/buffer"
 )
 
 // flushEvery is how many bytes may gather before a flush, where no Resolve brings one sooner.
@@ -27,7 +28,11 @@ type parcel struct {
 // output hands parcels to the producer. It knows no format and no transaction.
 type output struct {
 	producer producers.Producer
-	maxBody  int
+	// buffer is nil unless the producer is one, or holds back for one.
+	buffer *buffer.Buffer
+	// maxBody is what limit last returned. Behind a buffer it may have been assumed.
+	maxBody int
+	limit   func() int
 	// uploader is nil unless the sink has overflow.
 	uploader *uploader
 	// passFullQueue keeps a flush from waiting for room. It is set for the little that Seal and the announcer add.
@@ -55,6 +60,9 @@ func (o *output) send(ctx context.Context, p *parcel) error {
 			o.id = append(o.appendName(o.id[:0], change), o.idSuffix...)
 			message.ID = o.id
 		}
+	}
+	if len(p.body) > o.maxBody {
+		o.maxBody = o.limit()
 	}
 	if len(p.body) > o.maxBody {
 		pointer, err := o.overflow(ctx, p)
@@ -100,11 +108,14 @@ func (o *output) flush(ctx context.Context) error {
 	return o.producer.Ready(ctx)
 }
 
-// drain returns when all that was sent is stored, with no copy still on its way.
+// drain keeps what comes later from leaving until all that was sent is stored, with no copy still on its way.
 func (o *output) drain(ctx context.Context) error {
 	o.unflushed = 0
 	if err := o.producer.Flush(); err != nil {
 		return err
+	}
+	if o.buffer != nil {
+		return o.buffer.Barrier(ctx)
 	}
 	return o.producer.Mark()(ctx)
 }

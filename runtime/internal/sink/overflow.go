@@ -11,13 +11,13 @@ import (
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/internal/transport"
-	"github.com/sluice/sluice/internal/transport/overflow"
+	"github.com/sluice/sluice/internal/transport/bucket"
 	"github.com/sluice/sluice/producers"
 )
 
 // uploader stores in S3 the parcels that no message can hold.
 type uploader struct {
-	bucket *overflow.Bucket
+	bucket *bucket.Bucket
 	// folder is the pipeline's and the sink's part of an object's name.
 	folder  string
 	framing producers.Framing

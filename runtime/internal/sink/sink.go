@@ -8,9 +8,8 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
-	"github.com/sluice/sluice/internal/state/ledger"
-	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/producers"
+	"github.com/sluice/sluice/runtime/internal/sink/buffer"
 )
 
 // Options configures one Sink.
@@ -44,8 +43,11 @@ type Sink struct {
 	announcements announcements
 }
 
-// NewSink starts a Sink, and is where its stages are put together. Many may share the Target at once.
-func (t *Target) NewSink(options Options) *Sink {
+// NewSink starts a Sink without a buffer, on a destination that is open. Many may share the Target at once.
+func (t *Target) NewSink(options Options) *Sink { return t.newSink(options, t.newProducer) }
+
+// newSink is where a Sink's stages are put together.
+func (t *Target) newSink(options Options, newProducer func(producers.Options) producers.Producer) *Sink {
 	config, lanes := &t.config, max(t.config.Lanes, 1)
 	s := &Sink{target: t, life: newLife(config.Name, options.Guard), announcements: newAnnouncements(config)}
 	s.codec = t.format.NewCodec(format.Settings{Pipeline: t.pipeline.Name, State: options.State})
@@ -59,24 +61,34 @@ func (t *Target) NewSink(options Options) *Sink {
 		keyOrder: config.Mode == gateway.LowLatency && !t.packs && !t.kind.OneLane,
 		snapshot: options.Snapshot,
 	}
-	s.output = t.newOutput(framing, s.life, options.Snapshot)
-	s.encoder = newEncoder(config.Mode, lanes, t.destination.Limits().PackedBody(framing), s.codec, s.output)
+	s.output = t.newOutput(newProducer, framing, s.life, options.Snapshot)
+	s.encoder = newEncoder(config.Mode, lanes, t.limits().PackedBody(framing), s.codec, s.output)
 	s.announcer.Go(s.announceLate)
 	return s
 }
 
 // newOutput starts a producer, with the decorators that the sink needs.
-func (t *Target) newOutput(framing producers.Framing, life *life, background bool) *output {
+func (t *Target) newOutput(newProducer func(producers.Options) producers.Producer, framing producers.Framing, life *life, background bool) *output {
 	observer := t.meter.observer()
 	observer.Stopped = func(cause error) { _ = life.fail(cause) }
-	producer := t.destination.NewProducer(producers.Options{
+	if live, failing := t.buffer.Load(), observer.Failing; live != nil && background {
+		// An attempt that is stuck holds the checkpoint, even while the buffer has nothing to send.
+		observer.Failing = func(cause error) {
+			if failing(cause); cause != nil {
+				live.Suspect(cause)
+			}
+		}
+	}
+	o := &output{limit: func() int { return t.limits().MaxBody(framing) }}
+	o.maxBody = o.limit()
+	o.producer = newProducer(producers.Options{
 		Lanes: t.config.Lanes, Pack: t.packs, Framing: framing, SettleTime: t.pipeline.SettleTime,
 		Guard: life.checkGuard, Background: background, Observer: observer,
 	})
+	o.buffer, _ = o.producer.(*buffer.Buffer)
 	if t.config.Mode == gateway.DDLConsistent {
-		producer = producers.HoldBack(producer)
+		o.producer = producers.HoldBack(o.producer)
 	}
-	o := &output{producer: producer, maxBody: t.destination.Limits().MaxBody(framing)}
 	if t.pipeline.Semantics == gateway.ExactlyOnce && t.kind.Deduplicates && !t.packs {
 		o.idSuffix = idSuffix(t.pipeline, &t.config)
 	}
@@ -113,7 +125,13 @@ func (s *Sink) Resolve(ctx context.Context, position gateway.Position) error {
 	if err := s.encoder.resolve(ctx, position); err != nil {
 		return s.life.fail(err)
 	}
-	return s.life.fail(s.announceSoon(ctx))
+	if err := s.announceSoon(ctx); err != nil {
+		return s.life.fail(err)
+	}
+	if b := s.output.buffer; b != nil {
+		b.Rest()
+	}
+	return nil
 }
 
 // Seal is called between transactions, and does not wait for room in the queue.
@@ -152,15 +170,6 @@ func (s *Sink) Ordered() bool {
 	config := &s.target.config
 	return config.Mode != gateway.LowLatency || config.PartitionBy == gateway.ByPipeline || s.codec.State() != nil
 }
-
-// Start implements wiring.Sink.
-func (s *Sink) Start() {}
-
-// Backlog implements wiring.Sink.
-func (s *Sink) Backlog() wiring.Backlog { return wiring.Backlog{} }
-
-// Delivery implements wiring.Sink.
-func (s *Sink) Delivery() (*ledger.Delivery, func()) { return nil, nil }
 
 // SettleTime is how long a request without an answer may still land.
 func (s *Sink) SettleTime() time.Duration {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
+	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/streamer/internal/loop"
 )
 
@@ -79,7 +80,7 @@ func (s *saver) run(ctx context.Context) error {
 }
 
 func (s *saver) save(ctx context.Context, w *write) error {
-	update := state.Update{Put: w.records, Handled: w.handled}
+	update := state.Update{Put: w.records, Handled: w.handled, Format: ledger.FormatFor(w.records)}
 	for name, data := range w.records {
 		if data == nil {
 			update.Delete = append(update.Delete, name)

@@ -7,7 +7,9 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/lineage"
 	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/state/ledger"
+	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/leader"
 	"github.com/sluice/sluice/streamer/internal/loop"
 	"github.com/sluice/sluice/streamer/internal/snapshots"
@@ -28,10 +30,17 @@ func (t *term) start(ctx context.Context) error {
 		return err
 	}
 	// These come before the slot, so that a mistake in the file leaves no slot behind.
-	if err := t.vetTables(ctx, book); err != nil {
+	found, err := t.vetTables(ctx, book)
+	if err != nil {
 		return err
 	}
-	if err := t.openSinks(ctx, head); err != nil {
+	if err := t.dropStrays(ctx, book); err != nil {
+		return err
+	}
+	if head.Phase != ledger.Streaming && head.Owner == "" {
+		head.Owner = ledger.NewID()
+	}
+	if err := t.openSinks(ctx, book, found); err != nil {
 		return err
 	}
 	if head.Phase != ledger.Streaming {
@@ -57,21 +66,43 @@ func (t *term) start(ctx context.Context) error {
 }
 
 // vetTables refuses rules that do not fit the tables, before anything is published or sent. The catalog logs the warnings.
-func (t *term) vetTables(ctx context.Context, book *ledger.Book) error {
+// It returns the tables if there are rules.
+func (t *term) vetTables(ctx context.Context, book *ledger.Book) (found source.Catalog, err error) {
 	if len(t.Pipeline.Tables) == 0 && t.Pipeline.Semantics != gateway.ExactlyOnce {
-		return nil
+		return found, nil
 	}
-	found, err := t.Source.Describe(ctx)
-	if err != nil {
-		return err
+	if found, err = t.Source.Describe(ctx); err != nil {
+		return found, err
 	}
-	return source.Refusal(lineage.Check(t.Pipeline, book, found))
+	return found, source.Refusal(lineage.Check(t.Pipeline, book, found))
 }
 
-func (t *term) openSinks(ctx context.Context, head *ledger.Head) error {
+// dropStrays removes the records of sinks and buffers that are gone from the file.
+func (t *term) dropStrays(ctx context.Context, book *ledger.Book) error {
+	obsolete, err := ledger.Strays(ctx, t.Pipeline, book, t.Buffers.Empty)
+	if len(obsolete) == 0 {
+		return err
+	}
+	var update state.Update
+	for _, name := range obsolete {
+		if record := book.Deliveries[name]; record.Segments != nil {
+			t.Log.Warn("giving up a buffer that was deleted and is no longer in the file: the sink lacks what it held",
+				"sink", name, "bytes", record.Bytes, "folder", record.Segments.Folder)
+		}
+		update.Delete = append(update.Delete, ledger.DeliveryRecord(name))
+		delete(book.Deliveries, name)
+	}
+	return t.lease.Save(ctx, update)
+}
+
+func (t *term) openSinks(ctx context.Context, book *ledger.Book, found source.Catalog) error {
+	head, rules := &book.Head, hiding{pipeline: t.Pipeline, book: book, found: found}
 	head.SetSinks(t.Pipeline)
 	for _, config := range t.Pipeline.Sinks {
-		sink, err := t.Sinks.Live(ctx, config.Name, head.Sinks[config.Name].State, t.lease.Err)
+		sink, err := t.Sinks.Live(ctx, config.Name, wiring.Opening{
+			State: head.Sinks[config.Name].State, Guard: t.lease.Err, Owner: head.Owner, Delivery: book.Deliveries[config.Name],
+			Rules: rules.present(), Exposed: rules.exposed, UntilCaughtUp: t.UntilCaughtUp,
+		})
 		if err != nil {
 			return err
 		}
@@ -93,9 +124,6 @@ func (t *term) createSlot(ctx context.Context, head *ledger.Head) error {
 			return err
 		}
 		head.Phase = ledger.Starting
-		if head.Owner == "" {
-			head.Owner = ledger.NewID()
-		}
 		intent := *head
 		intent.Sinks = nil // lanes may still change, since nothing has been sent
 		if err := t.saveHead(ctx, &intent); err != nil {
