@@ -137,7 +137,8 @@ func TestABufferCanBeGivenUp(t *testing.T) {
 	r.config.Sinks[1].Buffer = ""
 	r.must(r.catchUp())
 	r.config.Sinks[1].Buffer = folder
-	r.must(r.open().Snapshot(r.context(), pipeline.SnapshotRequest{Sink: "lake"}))
+	_, err := r.open().Snapshot(r.context(), pipeline.SnapshotRequest{Sink: "lake"})
+	r.must(err)
 	r.wantDrained()
 	r.wantHistory("lake", "t", 1, "r0 r1")
 }

@@ -140,6 +140,19 @@ func TestADeposedLeaderAndNeighboursLeaveSegmentsAlone(t *testing.T) {
 	}
 }
 
+func TestALeaderWhoseClockIsBehindKeepsItsOwnSegments(t *testing.T) {
+	t.Parallel()
+	b := newBuffered(t, gateway.Sink{Type: "kinesis", Buffer: inS3})
+	b.cloud.SetFaults(throttled)
+	b.lead().versions(1, 1)
+	b.crash()
+	b.opening.Delivery.Segments.Terms[0].Value += uint64(time.Hour)
+	b.lead().versions(2, 2)
+	if terms := b.opening.Delivery.Segments.Terms; len(terms) != 2 || terms[1].Value <= terms[0].Value {
+		t.Errorf("the terms %v do not rise, so a sweep would take the later one's segments", terms)
+	}
+}
+
 // expectVersionsFirst is expectVersions for three keys, where a resend may go back further.
 func (b *buffered) expectVersionsFirst(last int) {
 	b.Helper()
@@ -376,7 +389,7 @@ func TestCheckTriesTheBuffer(t *testing.T) {
 			return findings[len(findings)-1]
 		}
 		got := check()
-		left, _ := os.ReadDir(ledger.BufferFolder("shop", b.config))
+		left, _ := os.ReadDir(b.config.Buffer)
 		if got.Level != gateway.OK || !strings.Contains(got.Message, "buffer") || len(b.cloud.Objects("spool"))+len(left) > 0 {
 			t.Errorf("got %+v, or something was left behind", got)
 		}

@@ -111,7 +111,9 @@ func New(config Config) *Buffer {
 			b.noteRules(earlier.Offset, earlier.Value, b.bar(earlier.Value))
 		}
 		// Names must sort in the log's order and never repeat, whatever the clocks say.
-		term = max(term, s.Terms[len(s.Terms)-1].Value+1+rand.Uint64N(1<<30))
+		if last := s.Terms[len(s.Terms)-1].Value; term <= last {
+			term = last + 1 + rand.Uint64N(1<<30)
+		}
 	}
 	b.terms = append(b.terms, ledger.From[uint64]{Offset: b.end, Value: term})
 	b.noteRules(b.end, nil, nil)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/durable"
@@ -36,25 +37,32 @@ func (d disk) put(ctx context.Context, guard func() error, name string, data []b
 	return &gateway.Problem{Err: err, Fix: "set buffer to a folder that this user may read and write, or change the permissions"}
 }
 
+// missing returns the folders on a path that do not exist, the deepest first.
+func missing(path string) (folders []string) {
+	for ; path != filepath.Dir(path); path = filepath.Dir(path) {
+		if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		folders = append(folders, path)
+	}
+	return folders
+}
+
 // makeFolder makes the names that lead to a folder as durable as its files.
 func makeFolder(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) || path == filepath.Dir(path) {
-		return err
+	folders := missing(path)
+	err := os.MkdirAll(path, 0o700)
+	for _, folder := range folders {
+		err = cmp.Or(err, durable.SyncDir(filepath.Dir(folder)))
 	}
-	if err := makeFolder(filepath.Dir(path)); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-		return err
-	}
-	return durable.SyncDir(filepath.Dir(path))
+	return err
 }
 
 func (d disk) get(_ context.Context, name string) ([]byte, error) { return os.ReadFile(d.path(name)) }
 
 func (d disk) list(_ context.Context, prefix, below string) (found []string, err error) {
 	folder, err := os.Open(string(d))
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil, nil
 	} else if err != nil {
 		return nil, err

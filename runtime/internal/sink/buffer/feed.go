@@ -127,7 +127,7 @@ func (f *feeder) collect(ctx context.Context) error {
 // step sends the next part of the log, or asks for a receipt that somebody waits for.
 func (f *feeder) step(ctx context.Context) error {
 	// Another term may have had other keys, and goes on with a resend from its checkpoint.
-	if f.settled < f.fed && at(f.terms, f.fed) != at(f.terms, f.fed-1) {
+	if min(f.settled, f.marked) < f.fed && at(f.terms, f.fed) != at(f.terms, f.fed-1) {
 		f.resting.delivered = f.fed
 		return f.settle(ctx)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -75,6 +76,12 @@ func (s *Shelf) Sweep(ctx context.Context, guard func() error, below string) err
 
 // Probe writes, reads, lists and deletes an object of its own.
 func (s *Shelf) Probe(ctx context.Context) (err error) {
+	if folder, ok := s.place.(disk); ok {
+		// Whoever checks may not be the user who runs the streamer.
+		for _, made := range slices.Backward(missing(folder.path(""))) {
+			defer func() { _ = os.Remove(made) }()
+		}
+	}
 	allow := func() error { return nil }
 	name, data := s.prefix+rand.Text(), []byte("sluice check\n")
 	if err := s.place.put(ctx, allow, name, data); err != nil {
