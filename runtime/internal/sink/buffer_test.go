@@ -123,7 +123,7 @@ func TestADeposedLeaderAndNeighboursLeaveSegmentsAlone(t *testing.T) {
 	b.lead().versions(1, 2)
 
 	// The old leader has not noticed yet, and writes at the offsets that its successor does.
-	old := *b.rig
+	old := &rig{TB: t, sink: b.sink, position: b.position}
 	b.lead().versions(3, 4)
 	old.update(0, "99")
 	old.drain()
