@@ -1,5 +1,7 @@
 package producers
 
+import "slices"
+
 // HoldBack returns a producer that passes nothing on to inner until Flush.
 // What it holds is not counted by Ready, so the caller bounds it by flushing.
 func HoldBack(inner Producer) Producer { return &holdBack{Producer: inner} }
@@ -16,6 +18,10 @@ type holdBack struct {
 
 func (h *holdBack) Send(message Message) error {
 	message.Body, message.ID = h.keep(message.Body), h.keep(message.ID)
+	message.Group, message.Attributes = slices.Clone(message.Group), slices.Clone(message.Attributes)
+	for i := range message.Attributes {
+		message.Attributes[i].Value = h.keep(message.Attributes[i].Value)
+	}
 	h.held = append(h.held, message)
 	return nil
 }

@@ -10,6 +10,7 @@ package producers
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"math"
 	"time"
@@ -55,6 +56,30 @@ type Message struct {
 	Verbatim bool
 	// Table, if set, is named in errors and warnings.
 	Table *gateway.Table
+	// Group, if not nil, is the message group or partition key, in place of the lane's. It and Attributes
+	// belong to the custom format, which is never packed.
+	Group      []byte
+	Attributes []Attribute
+}
+
+// Attribute goes with a message where the destination has a place for it.
+type Attribute struct {
+	Name   string
+	Value  []byte
+	Number bool
+}
+
+// LabelBytes is the most that Group and Attributes add to a message's size.
+func (m *Message) LabelBytes() int {
+	const mostGroupBytes, typeBytes = 1024, len("String")
+	size := min(len(m.Group), mostGroupBytes)
+	if m.Group != nil {
+		size = max(size, 2*sha256.Size) // as a digest
+	}
+	for _, a := range m.Attributes {
+		size += len(a.Name) + typeBytes + len(a.Value)
+	}
+	return size
 }
 
 // Destination is a stream, queue or file. Any number of producers may write to it at once.

@@ -76,6 +76,8 @@ func (p *producer) Send(m producers.Message) error {
 	switch {
 	case p.err != nil:
 		return p.err
+	case len(m.Body) == 0 && m.Group != nil:
+		p.filling = append(p.filling, '\n')
 	case p.plain || m.Verbatim:
 		p.endMessage()
 		p.filling = append(p.filling, m.Body...)

@@ -1,10 +1,12 @@
 package kinesis
 
 import (
+	"bytes"
 	"encoding/base64"
 	"encoding/binary"
 	"slices"
 	"strconv"
+	"unicode/utf16"
 
 	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/internal/format/jsontext"
@@ -33,16 +35,29 @@ func (s *stream) newPutRecords(lanes int) *putRecords {
 	return p
 }
 
-func (p *putRecords) size(entries, bytes int) int {
-	return len(p.head) + entries*recordOverhead + base64.StdEncoding.EncodedLen(bytes)
+func (p *putRecords) size(entries, data int) int {
+	return len(p.head) + entries*recordOverhead + base64.StdEncoding.EncodedLen(data)
 }
 
 func (p *putRecords) append(dst []byte, batch []*queue.Entry) []byte {
 	dst = append(dst, p.head...)
 	for _, entry := range batch {
-		dst = append(appendBase64(append(dst, p.lanes[entry.Lane]...), entry.Body), `"},`...)
+		if entry.Group == nil {
+			dst = append(dst, p.lanes[entry.Lane]...)
+		} else {
+			dst = append(jsontext.AppendString(append(dst, `{"PartitionKey":`...), partitionKey(entry.Group)), `,"Data":"`...)
+		}
+		dst = append(appendBase64(dst, entry.Body), `"},`...)
 	}
 	return append(jsontext.Close(dst, ']'), '}')
+}
+
+func partitionKey(group []byte) []byte {
+	const mostCharacters = 256
+	if len(group) == 0 || len(group) > mostCharacters && len(utf16.Encode(bytes.Runes(group))) > mostCharacters {
+		return convention.Digest(group)
+	}
+	return group
 }
 
 // base64Pairs has the two characters for each 12 bits.

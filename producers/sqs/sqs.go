@@ -119,8 +119,11 @@ func (d *destination) appendBatch(dst []byte, batch []*queue.Entry) []byte {
 		dst = strconv.AppendInt(append(dst, `{"Id":"`...), int64(i), 10)
 		dst = jsontext.AppendString(append(dst, `","MessageBody":`...), entry.Body)
 		if !d.limits.Unordered {
-			dst = strconv.AppendInt(append(dst, `,"MessageGroupId":"`...), int64(entry.Lane), 10)
-			dst = jsontext.AppendQuoted(append(dst, `","MessageDeduplicationId":`...), entry.ID)
+			dst = appendGroup(append(dst, `,"MessageGroupId":`...), entry)
+			dst = jsontext.AppendQuoted(append(dst, `,"MessageDeduplicationId":`...), entry.ID)
+		}
+		if len(entry.Attributes) > 0 {
+			dst = appendAttributes(append(dst, `,"MessageAttributes":`...), entry.Attributes)
 		}
 		dst = append(dst, "},"...)
 	}

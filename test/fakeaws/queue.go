@@ -33,7 +33,11 @@ type Message struct {
 	Group           string
 	DeduplicationID string
 	Arrived         time.Time
+	Attributes      map[string]Attribute
 }
+
+// Attribute is a message attribute that is not binary.
+type Attribute struct{ DataType, StringValue string }
 
 type delivery struct {
 	receives    int

@@ -27,7 +27,7 @@ type sqsInput struct {
 type sqsEntry struct {
 	ID, MessageBody, MessageGroupID, MessageDeduplicationID, ReceiptHandle string
 
-	MessageAttributes map[string]any
+	MessageAttributes map[string]Attribute
 	VisibilityTimeout *int
 }
 
@@ -154,16 +154,13 @@ func batch(entries []sqsEntry, run func(i int) (object, *apiError)) (any, *apiEr
 func (q *Queue) sendBatch(inputs []sqsEntry, entries []Entry) (any, *apiError) {
 	total := 0
 	for _, in := range inputs {
-		total += len(in.MessageBody)
-		if len(in.MessageAttributes) > 0 {
-			return nil, refuse("UnsupportedOperation", "fakeaws stores no message attributes")
-		}
+		total += len(in.MessageBody) + attributeBytes(in.MessageAttributes)
 	}
 	if total > mib {
 		return nil, refuse("BatchRequestTooLong", "Batch requests cannot be longer than %d bytes. You have sent %d bytes.", mib, total)
 	}
 	return batch(inputs, func(i int) (object, *apiError) {
-		m := Message{entries[i].Body, inputs[i].MessageGroupID, inputs[i].MessageDeduplicationID, q.server.now()}
+		m := Message{entries[i].Body, inputs[i].MessageGroupID, inputs[i].MessageDeduplicationID, q.server.now(), inputs[i].MessageAttributes}
 		if m.DeduplicationID == "" && q.attributes["ContentBasedDeduplication"] == "true" {
 			m.DeduplicationID = fmt.Sprintf("%x", sha256.Sum256(m.Body))
 		}
@@ -184,7 +181,7 @@ func (q *Queue) check(m Message) *apiError {
 	switch limit := q.number("MaximumMessageSize"); {
 	case len(m.Body) == 0:
 		return refuse("MissingParameter", "The request must contain the parameter MessageBody.")
-	case len(m.Body) > limit:
+	case len(m.Body)+attributeBytes(m.Attributes) > limit:
 		return refuse("InvalidParameterValue", "Message must be shorter than %d bytes.", limit)
 	case strings.ContainsFunc(string(m.Body), forbiddenInBody):
 		return refuse("InvalidMessageContents", "Invalid binary character was found in the message body.")
@@ -197,7 +194,22 @@ func (q *Queue) check(m Message) *apiError {
 	case badID(m.Group), badID(m.DeduplicationID):
 		return refuse("InvalidParameterValue", "A group or deduplication id has up to 128 ASCII letters, digits and punctuation marks.")
 	}
+	for name, a := range m.Attributes {
+		if len(m.Attributes) > 10 || badID(name) || a.StringValue == "" || strings.ContainsFunc(a.StringValue, forbiddenInBody) ||
+			a.DataType != "String" && (a.DataType != "Number" || !number.MatchString(a.StringValue)) {
+			return refuse("InvalidParameterValue", "Message attribute %s is not valid.", name)
+		}
+	}
 	return nil
+}
+
+var number = regexp.MustCompile(`^-?[\d.]{1,39}$`)
+
+func attributeBytes(attributes map[string]Attribute) (size int) {
+	for name, a := range attributes {
+		size += len(name) + len(a.DataType) + len(a.StringValue)
+	}
+	return size
 }
 
 func forbiddenInBody(r rune) bool {
@@ -245,8 +257,13 @@ func (q *Queue) receive(in *sqsInput, r *Request) (any, *apiError) {
 	var messages []object
 	for _, i := range taken {
 		m, receives := q.messages[i], q.deliveries[i].receives
+		var attributes map[string]Attribute
+		if slices.Contains(in.MessageAttributeNames, "All") {
+			attributes = m.Attributes
+		}
 		messages = append(messages, object{
-			"MessageId": messageID(i), "ReceiptHandle": fmt.Sprint(i, receives), "Body": string(m.Body), "MD5OfBody": md5Hex(m.Body),
+			"MessageAttributes": attributes,
+			"MessageId":         messageID(i), "ReceiptHandle": fmt.Sprint(i, receives), "Body": string(m.Body), "MD5OfBody": md5Hex(m.Body),
 			"Attributes": chosen(map[string]string{
 				"MessageGroupId": m.Group, "MessageDeduplicationId": m.DeduplicationID, "SequenceNumber": q.sequenceNumber(i),
 				"ApproximateReceiveCount": strconv.Itoa(receives), "SentTimestamp": strconv.FormatInt(m.Arrived.UnixMilli(), 10),

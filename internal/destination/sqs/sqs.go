@@ -23,6 +23,7 @@ var Type = destination.Type{
 	Deduplicates: true,
 	Overflows:    true,
 	Usual:        producers.Limits{MessageBytes: 256 << 10, Text: true},
+	Refuses:      refuses,
 	Unordered:    unordered,
 	Writing:      writing{},
 	Reading:      reading{},

@@ -1,6 +1,8 @@
 package convention
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"math/big"
 
 	"github.com/cespare/xxhash/v2"
@@ -22,6 +24,12 @@ func (h *Hasher) Hash(table *gateway.Table, row gateway.Row) uint64 {
 	h.scratch = text
 	return xxhash.Sum64(text)
 }
+
+// HashGroup returns the XXH64 of a group's JSON, which takes the place of a key's hash.
+func HashGroup(group []byte) uint64 { return xxhash.Sum64(group) }
+
+// Digest returns the SHA-256, in hex, that stands for a custom message's group where the service would refuse it.
+func Digest(group []byte) []byte { return fmt.Appendf(nil, "%x", sha256.Sum256(group)) }
 
 // Lane returns the lane of a hash.
 func Lane(hash uint64, lanes int) int { return int(hash % uint64(lanes)) }

@@ -56,6 +56,9 @@ type Rule struct {
 	Mask    map[string]gateway.Mask `json:"mask,omitempty"`
 	// Key tells one mask key from another.
 	Key string `json:"key,omitempty"`
+	// OfSink says that it is the sink's own, and Shape tells one where and body from another.
+	OfSink bool   `json:"of_sink,omitempty"`
+	Shape  string `json:"shape,omitempty"`
 }
 
 // Equal reports whether the two are stored alike.

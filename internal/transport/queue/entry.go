@@ -5,6 +5,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/transport"
+	"github.com/sluice/sluice/producers"
 )
 
 // Entry is one message, from when it is queued until no copy of it can still land.
@@ -13,6 +14,9 @@ type Entry struct {
 	// ID is the deduplication id, for transports that ask for one. Retries repeat it.
 	ID   string
 	Body []byte
+	// Group and Attributes are the message's.
+	Group      []byte
+	Attributes []producers.Attribute
 	// Table is that of the first event, or nil.
 	Table *gateway.Table
 	// Delivery is set by the transport.
@@ -23,7 +27,7 @@ type Entry struct {
 	successor, link *Entry
 	epoch           *epoch
 	// cost is the memory counted against the queue's bound, and size the most that it adds to a request.
-	cost, size int
+	cost, size, labels int
 	// joinable entries take more bodies, until they are first sent.
 	joinable, listed, framed, stuck bool
 

@@ -130,6 +130,12 @@ func (q *Queue) Send(m producers.Message) error {
 		Lane: m.Lane, ID: q.id(m), Body: slices.Clone(m.Body), Table: m.Table,
 		key: key, epoch: q.epochs[len(q.epochs)-1], joinable: joinable, framed: m.Verbatim,
 	}
+	if m.Group != nil {
+		e.Group, e.Attributes, e.labels = slices.Clone(m.Group), slices.Clone(m.Attributes), m.LabelBytes()
+		for i := range e.Attributes {
+			e.Attributes[i].Value = slices.Clone(e.Attributes[i].Value)
+		}
+	}
 	e.epoch.unfinished++
 	q.measure(e)
 	if line.last != nil {
@@ -167,7 +173,7 @@ func (q *Queue) join(e *Entry, body []byte) {
 
 // measure brings the sums up to date with an entry's body.
 func (q *Queue) measure(e *Entry) {
-	size := len(e.Body)
+	size := len(e.Body) + e.labels
 	if !e.framed {
 		size += q.options.Framing.Overhead
 		if q.inBase64() {
@@ -178,7 +184,7 @@ func (q *Queue) measure(e *Entry) {
 		q.listedBytes += size - e.size
 	}
 	e.size = size
-	if cost := cap(e.Body) + entryBytes; cost != e.cost {
+	if cost := cap(e.Body) + 2*e.labels + entryBytes; cost != e.cost {
 		q.hold(cost - e.cost)
 		e.cost = cost
 	}

@@ -48,7 +48,7 @@ func (c *checker) destination(ctx context.Context) []gateway.Finding {
 		report.Err = c.kind.CheckOrder(c.config, report.Limits)
 	}
 	findings := c.verdict(report.Err, report.Success, report.Fix)
-	if report.Limits.Shards > c.config.Lanes {
+	if report.Limits.Shards > c.config.Lanes && c.config.Format != gateway.Custom {
 		findings = append(findings, c.idleShards(report.Limits.Shards))
 	}
 	return findings

@@ -35,7 +35,9 @@ func (c *laneChooser) choose(change *gateway.Change) address {
 		return address{lane: everyLane}
 	}
 	var key uint64
-	if c.keyOrder || c.lanes > 1 && !c.byTable {
+	if change.Group != nil {
+		key = convention.HashGroup(change.Group)
+	} else if c.keyOrder || c.lanes > 1 && !c.byTable {
 		key = c.hasher.Hash(change.Table, change.KeyRow())
 	}
 	var lane int

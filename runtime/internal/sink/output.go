@@ -23,6 +23,9 @@ type parcel struct {
 	alone bool
 	// change is the last change in it, or nil if it holds only control events.
 	change *gateway.Change
+	// group and attributes are the custom format's.
+	group      []byte
+	attributes []producers.Attribute
 }
 
 // output hands parcels to the producer. It knows no format and no transaction.
@@ -52,7 +55,7 @@ func idSuffix(pipeline *gateway.Pipeline, config *gateway.Sink) string {
 
 // send copies a parcel into the producer's queue, where it may wait for a flush.
 func (o *output) send(ctx context.Context, p *parcel) error {
-	message := producers.Message{Lane: p.to.lane, Key: p.to.key, Body: p.body, Alone: p.alone}
+	message := producers.Message{Lane: p.to.lane, Key: p.to.key, Body: p.body, Alone: p.alone, Group: p.group, Attributes: p.attributes}
 	if change := p.change; change != nil {
 		message.Table = change.Table
 		// A replay must not be dropped as a copy of the change that it repeats.
@@ -61,17 +64,21 @@ func (o *output) send(ctx context.Context, p *parcel) error {
 			message.ID = o.id
 		}
 	}
-	if len(p.body) > o.maxBody {
+	labels := message.LabelBytes()
+	if len(p.body)+labels > o.maxBody {
 		o.maxBody = o.limit()
 	}
-	if len(p.body) > o.maxBody {
-		pointer, err := o.overflow(ctx, p)
+	if labels > o.maxBody/2 {
+		return labelsTooLarge(p, labels, o.maxBody/2)
+	}
+	if len(p.body)+labels > o.maxBody {
+		pointer, err := o.overflow(ctx, p, labels)
 		if err != nil {
 			return err
 		}
 		message.Body, message.Verbatim = pointer.Append(nil), true
 	}
-	o.unflushed += len(p.body)
+	o.unflushed += len(p.body) + labels
 	if err := o.producer.Send(message); err != nil || o.unflushed < flushEvery {
 		return err
 	}
@@ -85,9 +92,9 @@ func (o *output) appendName(dst []byte, change *gateway.Change) []byte {
 }
 
 // overflow stores a parcel that no message can hold, and returns what takes its place.
-func (o *output) overflow(ctx context.Context, p *parcel) (convention.Pointer, error) {
+func (o *output) overflow(ctx context.Context, p *parcel, labels int) (convention.Pointer, error) {
 	if o.uploader == nil || p.change == nil {
-		return convention.Pointer{}, tooLarge(p, o.maxBody)
+		return convention.Pointer{}, tooLarge(p, o.maxBody-labels)
 	}
 	// What came before need not wait for the upload.
 	if err := o.producer.Flush(); err != nil {

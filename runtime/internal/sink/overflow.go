@@ -71,3 +71,10 @@ func tooLarge(p *parcel, limit int) error {
 	}
 	return &gateway.Problem{Err: fmt.Errorf("%s is too large: it has %d bytes, and a message holds %d", what, len(p.body), limit), Fix: fix}
 }
+
+func labelsTooLarge(p *parcel, size, limit int) error {
+	return &gateway.Problem{
+		Err: fmt.Errorf("the attributes of an event of table %s (%s) have %d bytes, and may have %d", p.change.Table.TableName, shape.DescribeKey(p.change), size, limit),
+		Fix: "put the large value in the body; then start Sluice again, without a reset",
+	}
+}

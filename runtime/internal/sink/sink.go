@@ -3,11 +3,13 @@ package sink
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
+	"github.com/sluice/sluice/internal/shaper"
 	"github.com/sluice/sluice/producers"
 	"github.com/sluice/sluice/runtime/internal/sink/buffer"
 )
@@ -36,6 +38,7 @@ type Sink struct {
 	// mu is held through each call, so that the announcer runs between them.
 	mu            sync.Mutex
 	filter        filter
+	shaper        *shaper.Shaper // nil without table blocks
 	lanes         laneChooser
 	encoder       encoder
 	codec         format.Codec
@@ -63,6 +66,12 @@ func (t *Target) newSink(options Options, newProducer func(producers.Options) pr
 	}
 	s.output = t.newOutput(newProducer, framing, s.life, options.Snapshot)
 	s.encoder = newEncoder(config.Mode, lanes, t.limits().PackedBody(framing), s.codec, s.output)
+	if len(config.Rules) > 0 {
+		s.shaper = t.rules.NewShaper()
+	}
+	if config.Format == gateway.Custom {
+		s.encoder = &custom{lowLatency: lowLatency{baseEncoder{output: s.output}}, shaper: s.shaper, refuses: t.kind.Refuses, message: producers.Message{Group: []byte{}}}
+	}
 	s.announcer.Go(s.announceLate)
 	return s
 }
@@ -89,7 +98,7 @@ func (t *Target) newOutput(newProducer func(producers.Options) producers.Produce
 	if t.config.Mode == gateway.DDLConsistent {
 		o.producer = producers.HoldBack(o.producer)
 	}
-	if t.pipeline.Semantics == gateway.ExactlyOnce && t.kind.Deduplicates && !t.packs {
+	if (t.pipeline.Semantics == gateway.ExactlyOnce || t.config.Format == gateway.Custom) && t.kind.Deduplicates && !t.packs {
 		o.idSuffix = idSuffix(t.pipeline, &t.config)
 	}
 	if t.overflow != nil {
@@ -109,9 +118,19 @@ func (s *Sink) Write(ctx context.Context, change *gateway.Change) error {
 	if !s.filter.takes(change) {
 		return nil
 	}
+	if s.shaper == nil {
+		return s.life.fail(s.add(ctx, change))
+	}
+	events, err := s.shaper.Shape(change)
+	for i := 0; i < len(events) && err == nil; i++ {
+		err = s.add(ctx, &events[i])
+	}
+	return s.life.fail(err)
+}
+
+func (s *Sink) add(ctx context.Context, event *gateway.Change) error {
 	s.target.meter.events.Add(1)
-	to := s.lanes.choose(change)
-	return s.life.fail(s.encoder.add(ctx, change, to))
+	return s.encoder.add(ctx, event, s.lanes.choose(event))
 }
 
 // Resolve says that every change up to the position has been written, and that
@@ -165,10 +184,11 @@ func (s *Sink) Seal(ctx context.Context) (stored func(context.Context) error, st
 func (s *Sink) InProcess() bool { return s.target.kind.InProcess }
 
 // Ordered reports whether the order of one table's changes among the others' matters: to the
-// mode, to a sink that asked for one order, or to a codec whose state must be the same in a resend.
+// mode, to a sink that asked for one order or for groups, or to a codec whose state must be the same in a resend.
 func (s *Sink) Ordered() bool {
 	config := &s.target.config
-	return config.Mode != gateway.LowLatency || config.PartitionBy == gateway.ByPipeline || s.codec.State() != nil
+	groups := slices.ContainsFunc(config.Rules, func(rule gateway.SinkRule) bool { return rule.Group != nil })
+	return config.Mode != gateway.LowLatency || config.PartitionBy == gateway.ByPipeline || groups || s.codec.State() != nil
 }
 
 // SettleTime is how long a request without an answer may still land.

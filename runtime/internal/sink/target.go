@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/destination"
 	"github.com/sluice/sluice/internal/destination/destinations"
+	"github.com/sluice/sluice/internal/shaper"
 	"github.com/sluice/sluice/internal/transport/bucket"
 	"github.com/sluice/sluice/producers"
 	"github.com/sluice/sluice/runtime/internal/sink/buffer"
@@ -50,6 +51,7 @@ type Target struct {
 	kind     *destination.Type
 	env      Env
 	format   openedFormat
+	rules    *shaper.Rules
 	packs    bool
 	// overflow is nil unless it is configured.
 	overflow *bucket.Bucket
@@ -82,6 +84,9 @@ func (t *Target) open(ctx context.Context, env Env) (err error) {
 		return err
 	}
 	if t.format, err = openFormat(ctx, t.pipeline, config, t.kind, env); err != nil {
+		return err
+	}
+	if t.rules, err = shaper.Parse(t.pipeline, config); err != nil {
 		return err
 	}
 	t.packs = config.Packing == gateway.PackBatch && !t.format.Single

@@ -17,7 +17,8 @@ func (l *Leader) direct(job *ledger.Job) bool {
 		return false
 	}
 	for i, sink := range l.config.Sinks {
-		outOfReach := sink.InProcess() && pipeline.Snapshot.Function != "" || sink.Backlog().Behind
+		// A bare message cannot say that it is a replay.
+		outOfReach := sink.InProcess() && pipeline.Snapshot.Function != "" || sink.Backlog().Behind || pipeline.Sinks[i].Format == gateway.Custom
 		if slices.Contains(job.Sinks, pipeline.Sinks[i].Name) && (pipeline.Sinks[i].Mode != gateway.LowLatency || outOfReach) {
 			return false
 		}

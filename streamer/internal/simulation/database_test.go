@@ -11,16 +11,16 @@ import (
 	"github.com/sluice/sluice/internal/source"
 )
 
-const keyCount = 10
+const keyCount, tenants = 10, 3
 
 var table = &gateway.Table{
 	TableName: gateway.TableName{Schema: "s", Name: "t"},
-	Columns:   []gateway.Column{{Name: "key"}, {Name: "version"}, {Name: "secret"}},
+	Columns:   []gateway.Column{{Name: "key"}, {Name: "version"}, {Name: "tenant", Kind: gateway.KindInt}, {Name: "secret"}},
 	Key:       []int{0},
 }
 
 // visibleTable is the table as the sinks must get it.
-var visibleTable = &gateway.Table{TableName: table.TableName, Columns: table.Columns[:2], Key: table.Key}
+var visibleTable = &gateway.Table{TableName: table.TableName, Columns: table.Columns[:3], Key: table.Key}
 
 // rows has each key's version, or 0 where there is no row.
 type rows [keyCount]int
@@ -66,6 +66,8 @@ type database struct {
 	rewrites rewrites
 	// unlogged says that the log does not tell the table's history.
 	unlogged bool
+	// logsOldRows says that every update has its old row, which filters and groups need.
+	logsOldRows bool
 }
 
 // rewrites is the table's source.Traits.
@@ -98,7 +100,7 @@ func (d *database) migrate(random *rand.Rand) {
 		d.unlogged = true
 	case 1:
 		d.shape = &gateway.Table{TableName: table.TableName, Columns: slices.Clone(table.Columns), Key: table.Key}
-		d.shape.Columns[2].Name = fmt.Sprint("renamed", d.version)
+		d.shape.Columns[3].Name = fmt.Sprint("renamed", d.version)
 	default:
 		for key, version := range d.visible {
 			if version != 0 {
@@ -111,7 +113,7 @@ func (d *database) migrate(random *rand.Rand) {
 }
 
 func newDatabase(random *rand.Rand) *database {
-	d := &database{}
+	d := &database{logsOldRows: random.IntN(2) == 0}
 	d.fill(random)
 	d.initial = d.visible
 	return d
@@ -156,15 +158,17 @@ func (d *database) write(random *rand.Rand, now int) {
 	for range 1 + random.IntN(3) {
 		d.version++
 		key, other := random.IntN(keyCount), random.IntN(keyCount)
-		row, deleted := rowOf(key, d.version), change{gateway.OpDelete, key, d.version}
+		row, old, deleted := rowOf(key, d.version), rowOf(key, d.logged[key]), change{gateway.OpDelete, key, d.logged[key]}
 		switch {
 		case d.locked(key):
 		case d.logged[key] == 0:
 			add(gateway.OpCreate, nil, row, change{gateway.OpCreate, key, d.version})
 		case random.IntN(3) == 0:
-			add(gateway.OpDelete, row, nil, deleted)
+			add(gateway.OpDelete, old, nil, deleted)
 		case d.logged[other] == 0 && !d.locked(other):
-			add(gateway.OpUpdate, row, rowOf(other, d.version), deleted, change{gateway.OpCreate, other, d.version})
+			add(gateway.OpUpdate, old, rowOf(other, d.version), deleted, change{gateway.OpCreate, other, d.version})
+		case d.logsOldRows:
+			add(gateway.OpUpdate, old, row, change{gateway.OpUpdate, key, d.version})
 		default:
 			add(gateway.OpUpdate, nil, row, change{gateway.OpUpdate, key, d.version})
 		}
@@ -223,8 +227,11 @@ func rank(bounds []gateway.Key, key int) (below int) {
 	return below
 }
 
+// tenantOf makes most updates move a row to another tenant.
+func tenantOf(version int) int { return version % tenants }
+
 func rowOf(key, version int) gateway.Row {
-	return gateway.Row{{Data: keyOf(key)[0]}, {Data: token(uint64(version))}, {Data: []byte("secret")}}
+	return gateway.Row{{Data: keyOf(key)[0]}, {Data: token(uint64(version))}, {Data: fmt.Append(nil, tenantOf(version))}, {Data: []byte("secret")}}
 }
 
 func changeOf(op gateway.Op, row gateway.Row) change {

@@ -67,7 +67,7 @@ func (f *function) revoke(w *world) {
 
 // tick returns an outcome once the function will start no further request.
 func (f *function) tick(w *world) *attempt.Outcome {
-	failed := &attempt.Outcome{Result: attempt.Failed, Rows: int64(len(f.read)), Settled: len(f.producers) == 0 || f.producers[0].written == 0}
+	failed := &attempt.Outcome{Result: attempt.Failed, Rows: int64(len(f.read)), Settled: len(f.producers) == 0 || len(f.unsent) == len(f.read)}
 	switch {
 	case f.lapsesAt != 0 && w.now >= f.lapsesAt:
 		return failed
@@ -120,8 +120,11 @@ func (f *function) tick(w *world) *attempt.Outcome {
 // send writes one more row, and reports whether all are stored.
 func (f *function) send(w *world) bool {
 	if len(f.unsent) > 0 {
+		row := rowOf(f.unsent[0].key, f.unsent[0].version)[:len(visibleTable.Columns)]
 		for _, p := range f.producers {
-			p.write(event{f.unsent[0], f.order.Position, p.written + 1})
+			p.take(w, &gateway.Change{
+				Op: gateway.OpRead, Table: visibleTable, After: row, Position: f.order.Position, Ordinal: uint64(len(f.read) - len(f.unsent) + 1),
+			})
 		}
 		f.unsent = f.unsent[1:]
 	}

@@ -10,18 +10,39 @@ import (
 
 func (w *world) check() error {
 	for _, s := range w.sinks {
-		if err := w.checkSink(s); err != nil {
-			return fmt.Errorf("sink %s: %w", s.name, err)
+		for group := range tenants {
+			if err := w.checkGroup(s, group); err != nil {
+				return fmt.Errorf("sink %s, group %d: %w", s.name, group, err)
+			}
 		}
 	}
 	return nil
 }
 
-func (w *world) checkSink(s *sink) error {
+func (w *world) checkGroup(s *sink, group int) error {
+	elsewhere := func(e event) bool { return e.op != gateway.OpTruncate && e.group != group }
 	firsts, err := firstCopies(s.stored)
+	stored, want := slices.DeleteFunc(slices.Clone(s.stored), elsewhere), w.db.visible
+	for key, version := range want {
+		if !s.holds(group, version) {
+			want[key] = 0
+		}
+	}
 	for _, byPosition := range []bool{false, true} {
-		if got := consume(s.stored, byPosition); got != w.db.visible {
-			err = errors.Join(err, fmt.Errorf("a consumer (by position: %t) has %v, and the table %v", byPosition, got, w.db.visible))
+		if got := consume(stored, byPosition); got != want {
+			err = errors.Join(err, fmt.Errorf("a consumer (by position: %t) has %v, and the table %v", byPosition, got, want))
+		}
+	}
+	firsts = slices.DeleteFunc(firsts, elsewhere)
+	var last gateway.Position
+	for _, e := range firsts {
+		if e.op != gateway.OpTruncate && !s.holds(group, e.version) {
+			err = errors.Join(err, fmt.Errorf("%v lies outside the filter or the group", e))
+		} else if s.shaped && e.op != gateway.OpRead && !w.db.unlogged && !w.restarted {
+			if e.position.Compare(last) < 0 {
+				err = errors.Join(err, fmt.Errorf("%v was first stored after a later change of its group", e))
+			}
+			last = e.position
 		}
 	}
 	if w.db.unlogged {
@@ -29,7 +50,7 @@ func (w *world) checkSink(s *sink) error {
 	}
 	for key := 0; key < keyCount && err == nil; key++ {
 		history := slices.DeleteFunc(slices.Clone(firsts), func(e event) bool { return e.op == gateway.OpTruncate || e.key != key })
-		if err = w.checkHistory(s, key, history); err != nil {
+		if err = w.checkHistory(s, group, key, history); err != nil {
 			err = fmt.Errorf("key %d: %w", key, err)
 		}
 	}
@@ -77,11 +98,20 @@ func consume(stored []event, byPosition bool) (table rows) {
 }
 
 // checkHistory compares a key's events, as first stored, with the log.
-func (w *world) checkHistory(s *sink, key int, history []event) error {
+func (w *world) checkHistory(s *sink, group, key int, history []event) error {
 	var logged, sent []event
+	table := w.db.initial
 	for i, t := range w.db.log {
 		for _, c := range t.changes {
-			if c.op != gateway.OpTruncate && c.key == key && uint64(i) >= s.joinedAt {
+			old := table[key]
+			table.apply(c)
+			was, is := s.holds(group, old), s.holds(group, table[key])
+			if c.op != gateway.OpTruncate && c.key == key && uint64(i) >= s.joinedAt && (was || is) {
+				if !is {
+					c.op, c.version = gateway.OpDelete, old
+				} else if !was {
+					c.op = gateway.OpCreate
+				}
 				logged = append(logged, event{change: c, position: gateway.Position{Place: uint64(i + 1)}})
 			}
 		}

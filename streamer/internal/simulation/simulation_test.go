@@ -62,6 +62,7 @@ func TestEachSafeguardIsNeeded(t *testing.T) {
 		semantics gateway.Semantics
 	}{
 		{replay, gateway.AtLeastOnce},
+		{wholeReplay, gateway.AtLeastOnce},
 		{visibilityWait, gateway.AtLeastOnce},
 		{visibilityWait, gateway.ExactlyOnce},
 		{settleTime, gateway.AtLeastOnce},

@@ -1,13 +1,17 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/shaper"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/loop/looptest"
 )
@@ -19,6 +23,8 @@ type event struct {
 	change
 	position gateway.Position
 	ordinal  int
+	// group is 0 in a sink without groups.
+	group int
 }
 
 type landing struct {
@@ -35,14 +41,34 @@ type sink struct {
 	inFlight []landing
 	// ordered says that it must get all events in the stream's order.
 	ordered bool
+	// shaped says that it takes no row of tenant 0, and groups the others by tenant.
+	shaped bool
 	// downUntil is when an outage ends. Segments is its buffer's store, if it is buffered.
 	downUntil int
 	buffered  bool
 	segments  [][]event
 }
 
-func newSink(random *rand.Rand, name string, joinedAt uint64) *sink {
-	return &sink{name: name, joinedAt: joinedAt, ordered: random.IntN(3) == 0, buffered: random.IntN(2) == 0}
+func newSink(random *rand.Rand, db *database, name string, joinedAt uint64) *sink {
+	shaped := db.logsOldRows && random.IntN(4) > 0
+	return &sink{name: name, joinedAt: joinedAt, shaped: shaped, ordered: shaped || random.IntN(3) == 0, buffered: random.IntN(2) == 0}
+}
+
+func (s *sink) config(tables gateway.Pattern) gateway.Sink {
+	config := gateway.Sink{Name: s.name, Mode: gateway.LowLatency}
+	if s.shaped {
+		config.Rules = []gateway.SinkRule{{
+			TableRule: gateway.TableRule{Table: tables},
+			Where:     &gateway.Expression{Text: "row.tenant != 0", Columns: []string{"tenant"}},
+			Group:     &gateway.Expression{Text: "row.tenant", Columns: []string{"tenant"}},
+		}}
+	}
+	return config
+}
+
+// holds reports whether a row belongs in a group of the sink. Version 0 is no row.
+func (s *sink) holds(group, version int) bool {
+	return version != 0 && (!s.shaped && group == 0 || s.shaped && group != 0 && tenantOf(version) == group)
 }
 
 func (s *sink) tick(w *world) {
@@ -67,6 +93,8 @@ type liveSink struct {
 	buffer   *buffer
 	resolved gateway.Position
 	started  bool
+	// replays has each key's last, in a run that sends no others.
+	replays [keyCount]*gateway.Change
 }
 
 func (s *liveSink) Ordered() bool { return s.producer.sink.ordered }
@@ -86,18 +114,35 @@ func (s *liveSink) Write(_ context.Context, c *gateway.Change) error {
 	if !c.Table.SameShape(visibleTable) || max(len(c.Before), len(c.After)) > len(visibleTable.Columns) || c.Op == gateway.OpDDL {
 		return fmt.Errorf("a hidden column, or a DDL that never happened, reached the sink: %v", c)
 	}
-	if !c.Replay || s.term.without != replay {
-		s.producer.write(event{changeOf(c.Op, c.KeyRow()), c.Position, int(c.Ordinal)})
+	switch {
+	case c.Replay && s.term.without == replay:
+	case c.Replay && s.term.without == wholeReplay:
+		kept := *c
+		kept.Before, kept.After = slices.Clone(c.Before), slices.Clone(c.After)
+		s.replays[changeOf(c.Op, c.KeyRow()).key] = &kept
+	default:
+		s.sendReplays()
+		s.producer.take(s.term.world, c)
 	}
 	return nil
 }
 
+func (s *liveSink) sendReplays() {
+	for key, c := range s.replays {
+		if s.replays[key] = nil; c != nil {
+			s.producer.take(s.term.world, c)
+		}
+	}
+}
+
 func (s *liveSink) Resolve(_ context.Context, position gateway.Position) error {
+	s.sendReplays()
 	s.resolved = position
 	return nil
 }
 
 func (s *liveSink) Seal(context.Context) (func(context.Context) error, []byte, error) {
+	s.sendReplays()
 	t, written, place := s.term, s.producer.written, s.resolved.Place
 	return func(context.Context) error {
 		err := t.loop.Until(func() bool { return s.producer.stored(written) || s.buffer.holds(written) })
@@ -109,9 +154,10 @@ func (s *liveSink) Seal(context.Context) (func(context.Context) error, []byte, e
 }
 
 // producer keeps the promise of a real one: an event is not sent while an
-// earlier one of its key is unacknowledged or may still land.
+// earlier one of its key, or of its group, is unacknowledged or may still land.
 type producer struct {
 	sink    *sink
+	shaper  *shaper.Shaper
 	queue   []*entry
 	written int
 }
@@ -122,6 +168,25 @@ type entry struct {
 	acked  bool
 	// settledAt is when its last unanswered copy can no longer land.
 	settledAt int
+}
+
+// take passes a change through the real shaper.
+func (p *producer) take(w *world, c *gateway.Change) {
+	var err error
+	if p.shaper == nil {
+		pipeline := w.pipeline()
+		p.shaper, err = shaper.New(pipeline, &pipeline.Sinks[slices.Index(w.sinks, p.sink)])
+		w.must(err)
+	}
+	events, err := p.shaper.Shape(c)
+	w.must(err)
+	for _, e := range events {
+		group, _ := strconv.Atoi(string(e.Group))
+		if e.Op == gateway.OpUpdate && e.Before != nil && !p.sink.holds(group, changeOf(e.Op, e.Before).version) {
+			w.must(errors.New("an update has an old row from outside its group"))
+		}
+		p.write(event{changeOf(e.Op, e.KeyRow()), e.Position, int(e.Ordinal), group})
+	}
 }
 
 func (p *producer) write(e event) {
@@ -139,8 +204,8 @@ func (p *producer) tick(w *world) {
 	}
 	var busy [keyCount]bool
 	for i, e := range p.queue {
-		truncate := e.op == gateway.OpTruncate
-		if !e.acked && (truncate && i == 0 || !truncate && !busy[e.key]) {
+		truncate, order := e.op == gateway.OpTruncate, cmp.Or(e.group, e.key)
+		if !e.acked && (truncate && i == 0 || !truncate && !busy[order]) {
 			switch {
 			case w.fault(4): // this entry of the batch is refused
 			case w.fault(12): // no answer
@@ -154,7 +219,7 @@ func (p *producer) tick(w *world) {
 				p.sink.stored, e.acked = append(p.sink.stored, e.event), true
 			}
 		}
-		busy[e.key] = true
+		busy[order] = true
 		if truncate {
 			return
 		}

@@ -22,6 +22,7 @@ type safeguard string
 
 const (
 	replay            safeguard = "the replay"
+	wholeReplay       safeguard = "the replay of more than each key's last change"
 	visibilityWait    safeguard = "the visibility wait"
 	settleTime        safeguard = "the settle time"
 	checkpointHold    safeguard = "the checkpoint's wait for open windows"
@@ -79,7 +80,7 @@ func (w *world) pipeline() *gateway.Pipeline {
 		Tables: []gateway.TableRule{{Table: pattern, ExcludeColumns: []string{"secret"}}},
 	}
 	for _, s := range w.sinks {
-		p.Sinks = append(p.Sinks, gateway.Sink{Name: s.name, Mode: gateway.LowLatency})
+		p.Sinks = append(p.Sinks, s.config(pattern))
 	}
 	return p
 }
@@ -95,9 +96,10 @@ func run(seed uint64, semantics gateway.Semantics, without safeguard) error {
 
 func newWorld(seed uint64, semantics gateway.Semantics, without safeguard) *world {
 	random := rand.New(rand.NewPCG(seed, 0))
+	db := newDatabase(random)
 	return &world{
 		random: random, semantics: semantics, without: without,
-		db: newDatabase(random), sinks: []*sink{newSink(random, "first", 0)}, state: newStore(),
+		db: db, sinks: []*sink{newSink(random, db, "first", 0)}, state: newStore(),
 		direct: semantics == gateway.AtLeastOnce && random.IntN(5) > 0,
 		speed:  2 + random.IntN(6), calmAt: 20 + random.IntN(240),
 		snapshot: gateway.Snapshot{
@@ -181,7 +183,7 @@ func (w *world) lead() bool {
 
 func (w *world) elect() {
 	if w.now > 0 && len(w.sinks) == 1 && w.fault(4) {
-		w.sinks = append(w.sinks, newSink(w.random, "added", w.state.book(w).Head.Boundary.Place))
+		w.sinks = append(w.sinks, newSink(w.random, w.db, "added", w.state.book(w).Head.Boundary.Place))
 	}
 	w.current = newTerm(w)
 }

@@ -22,16 +22,33 @@ type hiding struct {
 	pipeline *gateway.Pipeline
 	book     *ledger.Book
 	found    source.Catalog
+	// sink is the buffer's, and blocks has a digest of each of its table blocks.
+	sink   *gateway.Sink
+	blocks []ledger.Block
 }
 
 // present returns the file's rules as they are stored.
 func (h hiding) present() (rules []ledger.Rule) {
 	for _, rule := range h.pipeline.Tables {
-		rules = append(rules, ledger.Rule{
-			Table: rule.Table.String(), Columns: rule.Columns, Exclude: rule.ExcludeColumns, Mask: rule.Mask, Key: h.tag(rule.MaskKey),
-		})
+		rules = append(rules, h.stored(rule))
+	}
+	for _, rule := range h.sink.Rules {
+		own := h.stored(rule.TableRule)
+		own.OfSink = true
+		for _, block := range h.blocks {
+			if block.Table == own.Table {
+				own.Shape = block.Where + block.Body
+			}
+		}
+		if own.Shape != "" || len(shape.Mentioned(rule.TableRule)) > 0 {
+			rules = append(rules, own)
+		}
 	}
 	return rules
+}
+
+func (h hiding) stored(rule gateway.TableRule) ledger.Rule {
+	return ledger.Rule{Table: rule.Table.String(), Columns: rule.Columns, Exclude: rule.ExcludeColumns, Mask: rule.Mask, Key: h.tag(rule.MaskKey)}
 }
 
 // tag is too short to find a key by.
@@ -46,6 +63,14 @@ func (h hiding) tag(key string) string {
 // exposed names something that the present rules hide and the earlier ones did not, or returns "".
 func (h hiding) exposed(earlier []ledger.Rule) string {
 	present := h.present()
+	// Nothing tells whether one filter lets less pass than another.
+	for _, rule := range present {
+		if rule.OfSink && !slices.ContainsFunc(earlier, rule.Equal) {
+			return "what the sink's own block for " + rule.Table + " now leaves out"
+		}
+	}
+	ofSink := func(rule ledger.Rule) bool { return rule.OfSink }
+	earlier, present = slices.DeleteFunc(slices.Clone(earlier), ofSink), slices.DeleteFunc(present, ofSink)
 	if len(present) == 0 || slices.EqualFunc(earlier, present, ledger.Rule.Equal) {
 		return ""
 	}
@@ -101,12 +126,12 @@ func (h hiding) exposedAndGone(was, is tracked, rule gateway.TableRule) string {
 // tracked is some rules, with the tables' past as they see it.
 type tracked struct {
 	shape.Rules
-	*lineage.Tracker
+	*lineage.Trackers
 }
 
 func (h hiding) under(stored []ledger.Rule) tracked {
 	pipeline := *h.pipeline
-	pipeline.Tables = nil
+	pipeline.Tables, pipeline.Sinks = nil, nil
 	for _, rule := range stored {
 		pattern, err := gateway.ParsePattern(rule.Table)
 		if err != nil {
@@ -120,7 +145,7 @@ func (h hiding) under(stored []ledger.Rule) tracked {
 			Table: pattern, Columns: rule.Columns, ExcludeColumns: rule.Exclude, Mask: rule.Mask, MaskKey: rule.Key,
 		})
 	}
-	return tracked{shape.RulesOf(&pipeline), lineage.Open(&pipeline, h.book, h.found, lineage.Newness(h.book))}
+	return tracked{shape.RulesOf(&pipeline), lineage.Open(&pipeline, lineage.Shaping{}, h.book, h.found)}
 }
 
 // treated is what is done to a column.

@@ -96,9 +96,10 @@ func (t *term) dropStrays(ctx context.Context, book *ledger.Book) error {
 }
 
 func (t *term) openSinks(ctx context.Context, book *ledger.Book, found source.Catalog) error {
-	head, rules := &book.Head, hiding{pipeline: t.Pipeline, book: book, found: found}
+	head := &book.Head
 	head.SetSinks(t.Pipeline)
 	for _, config := range t.Pipeline.Sinks {
+		rules := hiding{pipeline: t.Pipeline, book: book, found: found, sink: &config, blocks: t.Shaping.Blocks[config.Name]}
 		sink, err := t.Sinks.Live(ctx, config.Name, wiring.Opening{
 			State: head.Sinks[config.Name].State, Guard: t.lease.Err, Owner: head.Owner, Delivery: book.Deliveries[config.Name],
 			Rules: rules.present(), Exposed: rules.exposed, UntilCaughtUp: t.UntilCaughtUp,

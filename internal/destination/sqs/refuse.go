@@ -1,0 +1,47 @@
+package sqs
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/sluice/sluice/producers"
+)
+
+const mostAttributes = 10
+
+var attributeName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
+
+// refuses says why SQS would not take a message, without quoting it. A name may have come from a row.
+func refuses(m *producers.Message) error {
+	if len(m.Body) == 0 {
+		return errors.New("its body is empty, which SQS refuses")
+	}
+	if err := forbidden("its body", m.Body); err != nil {
+		return err
+	}
+	if len(m.Attributes) > mostAttributes {
+		return fmt.Errorf("it has %d attributes with Sluice's two, and SQS takes %d", len(m.Attributes), mostAttributes)
+	}
+	for i, a := range m.Attributes {
+		prefix, _, dotted := strings.Cut(strings.ToLower(a.Name), ".")
+		own := i >= len(m.Attributes)-2
+		if !own && (len(a.Name) > 256 || !attributeName.MatchString(a.Name) || dotted && (prefix == "aws" || prefix == "amazon" || prefix == "sluice")) {
+			return errors.New("an attribute has a name that SQS refuses, or one of Sluice's own")
+		}
+		if err := forbidden("an attribute", a.Value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func forbidden(what string, text []byte) error {
+	at := bytes.IndexFunc(text, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' || r == 0xFFFE || r == 0xFFFF })
+	if at < 0 {
+		return nil
+	}
+	return fmt.Errorf("%s has a control character at byte %d, which SQS refuses", what, at)
+}

@@ -1,0 +1,57 @@
+package shaper
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/shape"
+)
+
+// Check tries the rules against a table that the sink takes, as the pipeline's rules leave it.
+// WholeOldRow says that the log has all of an old row, and not only its key. The findings have no Subject.
+func (s *Shaper) Check(table *gateway.Table, wholeOldRow bool) (findings []gateway.Finding) {
+	p := s.newPlan(table)
+	if p.err != nil {
+		return []gateway.Finding{gateway.Failed("", p.err, "")}
+	}
+	add := func(level gateway.Level, fix, format string, args ...any) {
+		findings = append(findings, gateway.Finding{Level: level, Message: fmt.Sprintf(format, args...), Fix: fix})
+	}
+	updates := s.sink.TakesOp(gateway.OpUpdate)
+	if missing := p.missing(table.Key, updates); !wholeOldRow && missing != nil && (updates || s.sink.TakesOp(gateway.OpDelete)) {
+		add(gateway.Failure, identityFix(table)+`, or leave "u" and "d" out of the sink's ops`,
+			"its where, group or when_changed needs the old values of %q, which the replica identity of table %s lacks", missing, table.TableName)
+	}
+
+	c := compiler{Shaper: s, plan: p, past: shape.PastForSink(table, s.sink)}
+	for _, m := range following(s.rules, table.TableName, c.past) {
+		for _, name := range slices.Sorted(maps.Keys(m.Rename)) {
+			if m.nearness <= byFormerName && c.finder(table)(name) < 0 {
+				add(gateway.Failure, "correct its spelling, or remove it", "the table block for %s renames column %q, which table %s does not have", m.Table, name, table.TableName)
+			}
+		}
+	}
+	if p.group == nil {
+		return findings
+	}
+	for _, i := range p.group.Uses() {
+		name := table.Columns[i].Name
+		if treatment, _ := s.hiding.Treat(table.TableName, c.past, s.hiding.Column(c.past, name)); treatment != shape.Sent {
+			add(gateway.Warning, "if its value must not be seen, group by another column, or hash it in a table block of the pipeline's",
+				"column %q of table %s is %s, but the group that is made from it is sent", name, table.TableName, treatment)
+		}
+	}
+	return findings
+}
+
+func identityFix(table *gateway.Table) string {
+	if table.Engine != gateway.Postgres {
+		return "set binlog_row_image = FULL"
+	}
+	return "run: ALTER TABLE " + identifier(table.Schema) + "." + identifier(table.Name) + " REPLICA IDENTITY FULL (and the same for each partition)"
+}
+
+func identifier(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
