@@ -15,7 +15,7 @@ type SinkRule struct {
 	Body, Attributes *Expression
 }
 
-// Expression is an HCL expression over a row.
+// Expression is an HCL expression over a row, in the native syntax, such as `row.tenant_id == 42`.
 type Expression struct {
 	Text string
 	// Locals holds the locals that Text reads, as package hcl encodes them. They may be secrets.

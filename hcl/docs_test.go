@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/hcl/internal/decode"
 	"github.com/sluice/sluice/hcl/internal/eval"
 	"github.com/sluice/sluice/hcl/internal/text"
+	"github.com/sluice/sluice/internal/expr"
 	"github.com/sluice/sluice/internal/expr/budget"
 	"github.com/sluice/sluice/internal/serverurl"
 )
@@ -28,6 +29,9 @@ func TestReferenceIsComplete(t *testing.T) {
 	}
 	for name, kind := range decode.Schema {
 		heading := "`" + name + "`"
+		if outer, inner, nested := strings.Cut(name, "."); nested {
+			heading = "`" + inner + "` in a `" + outer + "`"
+		}
 		attributes := slices.Clone(kind.Attributes)
 		for _, variant := range kind.Types {
 			expect(heading, "`\""+variant.Name+"\"`")
@@ -49,6 +53,8 @@ func TestReferenceIsComplete(t *testing.T) {
 		"it reads": hcl.MaxFileSize >> 20, "operators": text.MaxNesting, "URL": serverurl.MaxLength, "sink's name": decode.MaxNameLength,
 		"local's value": eval.MaxLocalSize >> 20, "held at once": budget.MaxBytes >> 20, "all expressions": budget.MaxSteps / 1_000_000,
 		"one string": text.MaxPieces, "Sinks": decode.MaxSinks, "`lanes`": decode.MaxLanes, "`concurrency`": decode.MaxConcurrency,
+		"one row's values": expr.RowScale * budget.MaxBytes >> 20, "one row's work": expr.RowScale * budget.MaxSteps / 1_000_000,
+		"decoded for one row": expr.MaxDecoded >> 20, "`attributes`": expr.MaxAttributes,
 		"`split_rows`": decode.MaxSplitRows, "`max_attempts`": decode.MaxAttempts,
 	} {
 		expect("Limits", fmt.Sprintf("%s | %d ", row, limit))

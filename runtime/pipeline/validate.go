@@ -12,7 +12,9 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/declare"
 	"github.com/sluice/sluice/internal/destination/destinations"
+	"github.com/sluice/sluice/internal/expr"
 	"github.com/sluice/sluice/internal/format/formats"
+	"github.com/sluice/sluice/internal/sinkrules"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/producers"
 	"github.com/sluice/sluice/runtime/internal/sink"
@@ -39,19 +41,62 @@ func validate(p *gateway.Pipeline, env sink.Env) error {
 		err = cmp.Or(err, oneOf("a hook's Point", hook.Point, gateway.PreLowWatermark, gateway.PostLowWatermark, gateway.PreHighWatermark, gateway.PostHighWatermark))
 	}
 	for _, rule := range p.Tables {
-		err = cmp.Or(err, validateColumns(&p.Source, rule))
-		for column, mask := range rule.Mask {
-			what := fmt.Sprintf("the mask of column %q in %s", column, rule.Table)
-			err = cmp.Or(err, oneOf(what, mask, gateway.MaskHash, gateway.MaskRedact),
-				refuseIf(mask == gateway.MaskHash && rule.MaskKey == "", what+" has no key, so anyone could test guesses against its hashes", "set MaskKey, or use MaskRedact"))
-		}
+		err = cmp.Or(err, validateTable(&p.Source, rule))
 	}
 	for i := range p.Sinks {
 		config, earlier := &p.Sinks[i], p.Sinks[:i]
-		err = cmp.Or(err, validateSink(config, earlier), validateFormat(config), validateType(config, earlier, env),
+		err = cmp.Or(err, validateSink(config, earlier), validateFormat(config), validateType(config, earlier, env), validateRules(p, config),
 			declare.FirstProblem(destinations.BufferConflicts(p, config, earlier)))
 	}
 	return err
+}
+
+func validateTable(source *gateway.Source, rule gateway.TableRule) error {
+	err := validateColumns(source, rule)
+	for column, mask := range rule.Mask {
+		what := fmt.Sprintf("the mask of column %q in %s", column, rule.Table)
+		err = cmp.Or(err, oneOf(what, mask, gateway.MaskHash, gateway.MaskRedact),
+			refuseIf(mask == gateway.MaskHash && rule.MaskKey == "", what+" has no key, so anyone could test guesses against its hashes", "set MaskKey, or use MaskRedact"))
+	}
+	return err
+}
+
+// validateRules also gives the sink a copy of its rules, in which the expressions have their Columns.
+func validateRules(p *gateway.Pipeline, s *gateway.Sink) error {
+	s.Rules = slices.Clone(s.Rules)
+	for i := range s.Rules {
+		rule := &s.Rules[i]
+		err := cmp.Or(
+			refuseIf(rule.Table.String() == "", "a rule has no Table", "set it with gateway.ParsePattern"),
+			validateTable(&p.Source, rule.TableRule),
+		)
+		if err != nil {
+			return sink.Named(s.Name, err)
+		}
+		for use, e := range []**gateway.Expression{expr.Where: &rule.Where, expr.Group: &rule.Group, expr.Body: &rule.Body, expr.Attributes: &rule.Attributes} {
+			if *e == nil {
+				continue
+			}
+			parsed, err := expr.Parse(*e, expr.Use(use))
+			if problem, ok := errors.AsType[*gateway.Problem](err); ok {
+				return &gateway.Problem{Err: fmt.Errorf("sink %q, table %s: %w", s.Name, rule.Table, problem.Err), Fix: problem.Fix}
+			}
+			*e = &gateway.Expression{Text: (*e).Text, Locals: (*e).Locals, Columns: parsed.Columns()}
+		}
+	}
+	// A default cannot be told from the same value that was chosen, so it passes for unset.
+	defaults, chosen := gateway.Pipeline{Sinks: []gateway.Sink{{}}}, *s
+	defaults.SetDefaults()
+	if s.Lanes == defaults.Sinks[0].Lanes || s.Lanes == 1 && (s.Type == "" || destinations.HasOneLane(s)) {
+		chosen.Lanes = 0
+	}
+	if s.PartitionBy == defaults.Sinks[0].PartitionBy {
+		chosen.PartitionBy = ""
+	}
+	if conflicts := sinkrules.Conflicts(p, &chosen, true); conflicts != nil {
+		return declare.FirstProblem([]declare.Conflict{conflicts[0].Conflict})
+	}
+	return nil
 }
 
 func validateColumns(source *gateway.Source, rule gateway.TableRule) error {

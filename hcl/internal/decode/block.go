@@ -17,6 +17,8 @@ import (
 type block struct {
 	*decoder
 	*hcl.Block
+	// kind is its name in Schema.
+	kind string
 	// variant is the block's type, or "" if it has none or a wrong one.
 	variant string
 	content *hcl.BodyContent
@@ -25,9 +27,11 @@ type block struct {
 	meant map[string]bool
 }
 
-func (d *decoder) open(source *hcl.Block) *block {
-	b := &block{decoder: d, Block: source, values: map[string]eval.Value{}, meant: map[string]bool{}}
-	kind := Schema[source.Type]
+func (d *decoder) open(source *hcl.Block) *block { return d.openAs(source.Type, source) }
+
+func (d *decoder) openAs(kindName string, source *hcl.Block) *block {
+	b := &block{decoder: d, Block: source, kind: kindName, values: map[string]eval.Value{}, meant: map[string]bool{}}
+	kind := Schema[kindName]
 	if kind.Types != nil {
 		var names []string
 		for _, variant := range kind.Types {
@@ -65,11 +69,11 @@ func (k Kind) attributes(variant string) []string {
 
 // explain records a complaint about the block's shape, with better advice than the parser can give.
 func (b *block) explain(diag *hcl.Diagnostic) {
-	kind := Schema[b.Type]
+	kind := Schema[b.kind]
 	attributes := kind.attributes(b.variant)
 	name := strings.Trim(string(diag.Subject.SliceBytes(b.file.Text)), `"`)
 	for _, child := range kind.Blocks {
-		if strings.HasSuffix(diag.Summary, " for "+child) || diag.Summary == "Unsupported argument" && name == child {
+		if strings.HasSuffix(diag.Summary, " for "+child) || diag.Summary == "Unsupported argument" && name == child && !slices.Contains(attributes, name+"s") {
 			b.meant[child] = true
 			b.Mistake(*diag.Subject, diag.Summary, fmt.Sprintf("Write it as a block: %s.", Schema[child].Example))
 			return
@@ -81,9 +85,11 @@ func (b *block) explain(diag *hcl.Diagnostic) {
 	}
 	allowed := slices.Concat(attributes, kind.Blocks)
 	advice := ""
-	if meant := closest(name, allowed); meant == name {
+	if name == "table" && b.kind == "sink" {
+		advice = `Did you mean "tables"? `
+	} else if meant := closest(name, allowed); meant == name {
 		b.meant[name], advice = true, fmt.Sprintf("It is an attribute: write %s = .... ", name)
-	} else if homes := homesOf(name); homes != "" && (meant == "" || slices.Contains(kind.attributes(""), name) && synonyms[name] != meant) {
+	} else if homes := homesOf(name); homes != "" && (meant == "" || slices.Contains(Schema[sinkTable].Attributes, name) || slices.Contains(kind.attributes(""), name) && synonyms[name] != meant) {
 		advice = fmt.Sprintf("It belongs in %s. ", homes)
 	} else if meant != "" {
 		b.meant[meant], advice = true, fmt.Sprintf("Did you mean %q? ", meant)
@@ -102,6 +108,8 @@ func (b *block) title() string {
 	switch {
 	case b.Type == topLevel:
 		return "The top level"
+	case b.kind == sinkTable:
+		return "A sink's table block"
 	case b.variant != "":
 		return fmt.Sprintf("Block %s %q", b.Type, b.variant)
 	}
@@ -113,6 +121,9 @@ func homesOf(name string) string {
 	var homes []string
 	for _, blockName := range slices.Sorted(maps.Keys(Schema)) {
 		kind := Schema[blockName]
+		if blockName == sinkTable {
+			blockName = "a table block inside a sink"
+		}
 		if slices.Contains(kind.Attributes, name) || slices.Contains(kind.Blocks, name) {
 			homes = append(homes, cmp.Or(blockName, "the top level"))
 		}

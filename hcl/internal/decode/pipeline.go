@@ -54,7 +54,9 @@ type decoder struct {
 	extent   Extent
 	pipeline gateway.Pipeline
 	// tablesKnown says that the source's tables are known in full, so that other blocks can be checked against them.
-	tablesKnown  bool
+	tablesKnown bool
+	// listsPartial says that some other list of tables or columns is not known in full.
+	listsPartial bool
 	firstUnknown *item
 }
 

@@ -33,7 +33,10 @@ type Type struct {
 	Attributes []string
 }
 
-const topLevel = ""
+const (
+	topLevel  = ""
+	sinkTable = "sink.table"
+)
 
 // Schema holds every block and attribute of the file, by the block's name.
 var Schema = map[string]Kind{
@@ -76,8 +79,12 @@ var Schema = map[string]Kind{
 		Labels:     []string{"type", "name"},
 		Attributes: []string{"mode", "format", "packing", "partition_by", "lanes", "tables", "ops", "buffer", "buffer_limit"},
 		Types:      sinkTypes(),
-		Blocks:     []string{"registry"},
+		Blocks:     []string{"registry", "table"},
 		Example:    `sink "stdout" "out" {}`,
+	},
+	sinkTable: {
+		Labels:     []string{"name"},
+		Attributes: []string{"where", "when_changed", "columns", "exclude_columns", "mask", "mask_key", "rename", "group", "body", "attributes"},
 	},
 	"registry": {
 		Labels:  []string{"type"},
@@ -92,4 +99,5 @@ var synonyms = map[string]string{
 	"read": "r", "snapshot": "r", "insert": "c", "create": "c", "i": "c", "update": "u", "delete": "d", "truncate": "t",
 	"username": "user", "host": "url", "dsn": "url", "uri": "url", "directory": "dir", "path": "dir", "queue": "queue_url", "url": "queue_url",
 	"include_columns": "columns", "replica_url": "snapshot_url",
+	"filter": "where", "group_by": "group", "partition_key": "group", "payload": "body", "headers": "attributes",
 }

@@ -34,14 +34,16 @@ func (b *block) sink() {
 	if s.Name != "" && slices.ContainsFunc(b.pipeline.Sinks, func(other gateway.Sink) bool { return other.Name == s.Name }) {
 		b.Mistake(b.LabelRanges[1], fmt.Sprintf("Duplicate sink name %q", s.Name), "The state and the commands tell sinks apart by name. Rename one.")
 	}
-	tables, _ := b.nonEmptyList("tables", tablesExample)
+	tables, whole := b.nonEmptyList("tables", tablesExample)
 	for _, table := range tables {
 		if pattern, ok := b.capturedPattern(table); ok {
 			s.Tables = append(s.Tables, pattern)
 		}
 	}
+	b.listsPartial = b.listsPartial || !whole || len(s.Tables) < len(tables)
 	sinkOwnAttributes(b, &s)
 	sinkFormat(b, &s)
+	sinkRules(b, &s)
 	if s.Mode == gateway.TxnConsistent && s.Packing == gateway.PackNone {
 		b.Mistake(b.at("packing"), "Mode txn_consistent always packs", "A message holds whole transactions. Remove packing.")
 	}

@@ -12,12 +12,21 @@ import (
 )
 
 func (b *block) tableRule() {
-	var rule gateway.TableRule
-	var ok bool
-	rule.Table, ok = b.capturedPattern(item{text: cty.NormalizeString(b.Labels[0]), at: b.LabelRanges[0]})
-	if ok && slices.ContainsFunc(b.pipeline.Tables, func(r gateway.TableRule) bool { return r.Table.String() == rule.Table.String() }) {
+	table := b.tableLabel()
+	if table.String() != "" && slices.ContainsFunc(b.pipeline.Tables, func(r gateway.TableRule) bool { return r.Table.String() == table.String() }) {
 		b.Mistake(b.DefRange, "Duplicate table block", "An earlier block has the same name. Merge the two.")
 	}
+	b.pipeline.Tables = append(b.pipeline.Tables, b.hiding(table))
+}
+
+func (b *block) tableLabel() gateway.Pattern {
+	table, _ := b.capturedPattern(item{text: cty.NormalizeString(b.Labels[0]), at: b.LabelRanges[0]})
+	return table
+}
+
+// hiding reads the attributes that a table block has both in the pipeline and in a sink.
+func (b *block) hiding(table gateway.Pattern) gateway.TableRule {
+	rule := gateway.TableRule{Table: table}
 	rule.Mask, rule.MaskKey = b.masks(), b.exactText("mask_key")
 	rule.Columns = b.allowedColumns(rule.Mask)
 	excluded, _ := b.list("exclude_columns", `["card_number"]`)
@@ -38,7 +47,7 @@ func (b *block) tableRule() {
 			break
 		}
 	}
-	b.pipeline.Tables = append(b.pipeline.Tables, rule)
+	return rule
 }
 
 // allowedColumns reads the allow-list, which is nil if there is none.
@@ -50,7 +59,7 @@ func (b *block) allowedColumns(masks map[string]gateway.Mask) (names []string) {
 		}
 		names = append(names, column.text)
 	}
-	if !whole || names == nil {
+	if b.listsPartial = b.listsPartial || !whole; !whole || names == nil {
 		return names
 	}
 	for _, masked := range slices.Sorted(maps.Keys(masks)) {
@@ -72,23 +81,35 @@ func (b *block) atMask(column string) hcl.Range {
 	return b.at("mask")
 }
 
-func (b *block) masks() map[string]gateway.Mask {
-	value := b.value("mask")
+func (b *block) masks() (masks map[string]gateway.Mask) {
+	words := b.mapping("mask", `masks, as in { email = "hash", phone = "redact" }`)
+	if words != nil {
+		masks = map[string]gateway.Mask{}
+	}
+	for _, column := range slices.Sorted(maps.Keys(words)) {
+		masks[column] = gateway.Mask(b.choose(words[column], []string{string(gateway.MaskHash), string(gateway.MaskRedact)}, b.at("mask"), "mask"))
+	}
+	return masks
+}
+
+// mapping returns the known strings to which an attribute maps columns.
+func (b *block) mapping(name, toWhat string) map[string]string {
+	value := b.value(name)
 	if value.IsNull() || !value.IsKnown() {
 		return nil
 	}
 	if kind := value.Type(); !kind.IsObjectType() && !kind.IsMapType() {
-		b.invalid("mask", `It must map columns to masks, as in { email = "hash", phone = "redact" }.`)
+		b.invalid(name, "It must map columns to "+toWhat+".")
 		return nil
 	}
-	if written, _ := hcl.ExprMap(b.content.Attributes["mask"].Expr); len(written) > value.LengthInt() {
-		b.invalid("mask", "It names a column twice. Keep one.")
+	if written, _ := hcl.ExprMap(b.content.Attributes[name].Expr); len(written) > value.LengthInt() {
+		b.invalid(name, "It names a column twice. Keep one.")
 	}
-	masks := map[string]gateway.Mask{}
+	words := map[string]string{}
 	for column, element := range value.Elements() {
-		if word, known := b.asText(element, "mask", b.at("mask")); known {
-			masks[column.AsString()] = gateway.Mask(b.choose(word, []string{string(gateway.MaskHash), string(gateway.MaskRedact)}, b.at("mask"), "mask"))
+		if word, known := b.asText(element, name, b.at(name)); known {
+			words[column.AsString()] = word
 		}
 	}
-	return masks
+	return words
 }

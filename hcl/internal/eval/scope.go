@@ -167,6 +167,22 @@ func (s *Scope) Compute(expr hcl.Expression) Value {
 	return Value{Value: value, Outside: s.outside}
 }
 
+// Locals returns the locals that expr reads, and whether they all exist. It leaves other variables alone.
+func (s *Scope) Locals(expr hcl.Expression) (values map[string]cty.Value, sound bool) {
+	values, sound = map[string]cty.Value{}, true
+	for _, traversal := range expr.Variables() {
+		if traversal.RootName() != "local" {
+			continue
+		}
+		if l := s.resolve(traversal); l != nil {
+			values[l.attribute.Name] = s.local(l, traversal.SourceRange()).Value
+		} else {
+			sound = false
+		}
+	}
+	return values, sound
+}
+
 // resolve finds the local that a traversal names, or records why there is none.
 func (s *Scope) resolve(traversal hcl.Traversal) *local {
 	var name string
@@ -186,6 +202,8 @@ func (s *Scope) resolve(traversal hcl.Traversal) *local {
 		}
 		s.Mistake(traversal.SourceRange(), "Unknown local", advice)
 		return nil
+	case root == "row":
+		detail = "Only where, group, body and attributes can read a row. Elsewhere, name a column in double quotes."
 	case slices.Contains([]string{"true", "false", "null"}, strings.ToLower(root)):
 		detail = "Write true, false and null in lower case."
 	}

@@ -14,6 +14,8 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/json"
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/sluice/sluice/internal/expr"
 )
 
 // Decode returns saved as UTF-8, with LF line ends and no byte-order mark. If
@@ -102,9 +104,27 @@ func Parse(saved []byte, name string) (clean []byte, body hcl.Body, diags hcl.Di
 		}
 	}
 	if diags.HasErrors() {
-		return clean, nil, diags
+		return clean, nil, explainSQL(clean, diags)
 	}
 	return clean, file.Body, nil
+}
+
+// inRowExpression matches text that ends within a row expression: on its line, or on later ones that assign nothing.
+var inRowExpression = regexp.MustCompile(`\b(?:where|group|body|attributes)[ \t]*=.*(?:\n[ \t]*(?:[^\w\s}].*|[\w-]+(?:[.(].*|[ \t]*))?)*\z`)
+
+// explainSQL rewords the first complaint of the parser that comes of writing SQL in a row expression. Those after it are its echoes.
+func explainSQL(clean []byte, diags hcl.Diagnostics) hcl.Diagnostics {
+	for i, diag := range diags[:min(len(diags), 10)] {
+		if diag.Subject == nil || IsJSON(clean) {
+			continue
+		}
+		at := min(diag.Subject.Start.Byte, len(clean))
+		if summary, advice := expr.SQLHabit(clean, at); summary != "" && inRowExpression.Match(clean[max(0, at-4096):at]) {
+			diag.Summary, diag.Detail = summary, advice
+			return diags[:i+1]
+		}
+	}
+	return diags
 }
 
 var spaceAfterHeredoc = regexp.MustCompile(`(?m)(=[ \t]*<<-?\w+)[ \t]+$`)
