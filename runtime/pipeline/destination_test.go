@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/format"
 	"github.com/sluice/sluice/internal/format/formats"
 	"github.com/sluice/sluice/producers"
 	"github.com/sluice/sluice/runtime/pipeline"
@@ -55,7 +56,7 @@ func TestOwnDestinationTakesEveryFormatAndModeAcrossRestarts(t *testing.T) {
 			forEach(t, postgresOnly, func(t *testing.T, r *rig) {
 				r.config.Sinks, r.config.SettleTime = nil, 20*time.Millisecond
 				var options []pipeline.Option
-				for _, kind := range formats.Table.Entries {
+				for _, kind := range formats.Table.Where(func(t *format.Type) bool { return !t.Bare }).Entries {
 					sink := gateway.Sink{Name: kind.String(), Format: kind.Name, Mode: mode, PartitionBy: gateway.ByKey, Lanes: 4}
 					if len(kind.Conflicts(&sink)) == 0 {
 						r.config.Sinks = append(r.config.Sinks, sink)

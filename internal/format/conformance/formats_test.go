@@ -10,7 +10,7 @@ import (
 )
 
 var allFormats = func() (names []gateway.Format) {
-	for _, kind := range formats.Table.Entries {
+	for _, kind := range formats.Table.Where(func(t *format.Type) bool { return !t.Bare }).Entries {
 		if !kind.Bare {
 			names = append(names, kind.Name)
 		}

@@ -2,6 +2,7 @@
 package formats
 
 import (
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/declare"
 	"github.com/sluice/sluice/internal/format"
 	"github.com/sluice/sluice/internal/format/avro/registries"
@@ -18,4 +19,5 @@ var Table = declare.Table[*format.Type]{What: "format", Entries: []*format.Type{
 	&canaljson.Type,
 	&openprotocol.Type,
 	&registries.Avro,
+	{Name: gateway.Custom, Single: true, RowsOnly: true, Bare: true},
 }}
