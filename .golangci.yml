@@ -82,6 +82,7 @@ linters:
             - github.com/sluice/sluice/internal/format$
             - github.com/sluice/sluice/internal/format/convention
             - github.com/sluice/sluice/internal/format/formats
+            - github.com/sluice/sluice/internal/format/value
             - github.com/sluice/sluice/internal/lineage
             - github.com/sluice/sluice/internal/monitor
             - github.com/sluice/sluice/internal/shape

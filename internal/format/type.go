@@ -24,7 +24,7 @@ type Type struct {
 	PrintsAsIs bool
 	// Bare is set if a message is a body of the user's making, with no lane and nothing to decode.
 	Bare bool
-	// Open makes no call. Only a format that HasSchemas uses its arguments.
+	// Open makes no call, and is nil if the format is Bare. Only a format that HasSchemas uses its arguments.
 	Open func(context.Context, Schemas) (Coders, error)
 }
 

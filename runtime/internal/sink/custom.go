@@ -26,6 +26,10 @@ type custom struct {
 	text []byte
 }
 
+func newCustom(shaper *shaper.Shaper, refuses func(*producers.Message) error, output *output) *custom {
+	return &custom{lowLatency: lowLatency{baseEncoder{output: output}}, shaper: shaper, refuses: refuses}
+}
+
 func (c *custom) add(ctx context.Context, change *gateway.Change, to address) (err error) {
 	if to.lane == everyLane {
 		return nil

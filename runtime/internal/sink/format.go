@@ -19,8 +19,8 @@ type openedFormat struct {
 // openFormat opens the sink's format, with its schemas where all its writers can reach them.
 func openFormat(ctx context.Context, pipeline *gateway.Pipeline, config *gateway.Sink, kind *destination.Type, env Env) (openedFormat, error) {
 	chosen, err := formats.Table.Find(string(config.Format))
-	if err != nil {
-		return openedFormat{}, err
+	if err != nil || chosen.Bare {
+		return openedFormat{Type: chosen}, err
 	}
 	if chosen.HasSchemas && config.Registry == nil && pipeline.Snapshot.Function != "" && !kind.InProcess {
 		return openedFormat{}, &gateway.Problem{

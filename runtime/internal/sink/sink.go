@@ -41,7 +41,7 @@ type Sink struct {
 	shaper        *shaper.Shaper // nil without table blocks
 	lanes         laneChooser
 	encoder       encoder
-	codec         format.Codec
+	codec         format.Codec // nil for the custom format
 	output        *output
 	announcements announcements
 }
@@ -53,8 +53,11 @@ func (t *Target) NewSink(options Options) *Sink { return t.newSink(options, t.ne
 func (t *Target) newSink(options Options, newProducer func(producers.Options) producers.Producer) *Sink {
 	config, lanes := &t.config, max(t.config.Lanes, 1)
 	s := &Sink{target: t, life: newLife(config.Name, options.Guard), announcements: newAnnouncements(config)}
-	s.codec = t.format.NewCodec(format.Settings{Pipeline: t.pipeline.Name, State: options.State})
-	own := s.codec.Framing()
+	var own format.Framing
+	if !t.format.Bare {
+		s.codec = t.format.NewCodec(format.Settings{Pipeline: t.pipeline.Name, State: options.State})
+		own = s.codec.Framing()
+	}
 	framing := producers.Framing{Frame: own.Frame, Overhead: own.Overhead, Binary: own.Binary}
 
 	s.filter = filter{config: config}
@@ -65,12 +68,13 @@ func (t *Target) newSink(options Options, newProducer func(producers.Options) pr
 		snapshot: options.Snapshot,
 	}
 	s.output = t.newOutput(newProducer, framing, s.life, options.Snapshot)
-	s.encoder = newEncoder(config.Mode, lanes, t.limits().PackedBody(framing), s.codec, s.output)
-	if len(config.Rules) > 0 {
+	if len(config.Rules) > 0 || t.format.Bare {
 		s.shaper = t.rules.NewShaper()
 	}
-	if config.Format == gateway.Custom {
-		s.encoder = &custom{lowLatency: lowLatency{baseEncoder{output: s.output}}, shaper: s.shaper, refuses: t.kind.Refuses, message: producers.Message{Group: []byte{}}}
+	if t.format.Bare {
+		s.encoder = newCustom(s.shaper, t.kind.Refuses, s.output)
+	} else {
+		s.encoder = newEncoder(config.Mode, lanes, t.limits().PackedBody(framing), s.codec, s.output)
 	}
 	s.announcer.Go(s.announceLate)
 	return s
@@ -98,7 +102,7 @@ func (t *Target) newOutput(newProducer func(producers.Options) producers.Produce
 	if t.config.Mode == gateway.DDLConsistent {
 		o.producer = producers.HoldBack(o.producer)
 	}
-	if (t.pipeline.Semantics == gateway.ExactlyOnce || t.config.Format == gateway.Custom) && t.kind.Deduplicates && !t.packs {
+	if (t.pipeline.Semantics == gateway.ExactlyOnce || t.format.Bare) && t.kind.Deduplicates && !t.packs {
 		o.idSuffix = idSuffix(t.pipeline, &t.config)
 	}
 	if t.overflow != nil {
@@ -177,7 +181,14 @@ func (s *Sink) Seal(ctx context.Context) (stored func(context.Context) error, st
 			return cmp.Or(s.life.ended(), err)
 		}
 		return nil
-	}, s.codec.State(), nil
+	}, s.codecState(), nil
+}
+
+func (s *Sink) codecState() []byte {
+	if s.codec == nil {
+		return nil
+	}
+	return s.codec.State()
 }
 
 // InProcess reports whether only this process can write to the destination.
@@ -188,7 +199,7 @@ func (s *Sink) InProcess() bool { return s.target.kind.InProcess }
 func (s *Sink) Ordered() bool {
 	config := &s.target.config
 	groups := slices.ContainsFunc(config.Rules, func(rule gateway.SinkRule) bool { return rule.Group != nil })
-	return config.Mode != gateway.LowLatency || config.PartitionBy == gateway.ByPipeline || groups || s.codec.State() != nil
+	return config.Mode != gateway.LowLatency || config.PartitionBy == gateway.ByPipeline || groups || s.codecState() != nil
 }
 
 // SettleTime is how long a request without an answer may still land.
