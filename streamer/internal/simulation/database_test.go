@@ -104,7 +104,8 @@ func (d *database) migrate(random *rand.Rand) {
 	default:
 		for key, version := range d.visible {
 			if version != 0 {
-				d.version++
+				// It keeps its tenant, since the snapshot that follows sends no deletes.
+				d.version += tenants + tenantOf(version) - tenantOf(d.version)
 				d.visible[key] = d.version
 			}
 		}
