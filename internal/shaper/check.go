@@ -2,8 +2,6 @@ package shaper
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/sluice/sluice/gateway"
@@ -26,20 +24,13 @@ func (s *Shaper) Check(table *gateway.Table, wholeOldRow bool) (findings []gatew
 			"its where, group or when_changed needs the old values of %q, which the replica identity of table %s lacks", missing, table.TableName)
 	}
 
-	c := compiler{Shaper: s, plan: p, past: shape.PastForSink(table, s.sink)}
-	for _, m := range following(s.rules, table.TableName, c.past) {
-		for _, name := range slices.Sorted(maps.Keys(m.Rename)) {
-			if m.nearness <= byFormerName && c.finder(table)(name) < 0 {
-				add(gateway.Failure, "correct its spelling, or remove it", "the table block for %s renames column %q, which table %s does not have", m.Table, name, table.TableName)
-			}
-		}
-	}
 	if p.group == nil {
 		return findings
 	}
+	past := shape.PastForSink(table, s.sink)
 	for _, i := range p.group.Uses() {
 		name := table.Columns[i].Name
-		if treatment, _ := s.hiding.Treat(table.TableName, c.past, s.hiding.Column(c.past, name)); treatment != shape.Sent {
+		if treatment, _ := s.hiding.Treat(table.TableName, past, s.hiding.Column(past, name)); treatment != shape.Sent {
 			add(gateway.Warning, "if its value must not be seen, group by another column, or hash it in a table block of the pipeline's",
 				"column %q of table %s is %s, but the group that is made from it is sent", name, table.TableName, treatment)
 		}

@@ -30,7 +30,7 @@ type plan struct {
 
 func (s *Shaper) newPlan(table *gateway.Table) *plan {
 	c := compiler{Shaper: s, past: shape.PastForSink(table, s.sink), plan: &plan{from: table}}
-	c.rules = following(s.rules, table.TableName, c.past)
+	c.rules = shape.Following(s.rules, func(r *rule) gateway.Pattern { return r.Table }, table.TableName, c.past)
 	if c.err = c.hide(); c.err != nil {
 		// Nothing shows which columns a DDL may name.
 		c.sent = &gateway.Table{TableName: table.TableName, Engine: table.Engine, Database: table.Database}
@@ -70,7 +70,7 @@ type compiler struct {
 	*plan
 	past shape.Past
 	// rules are those that follow the table.
-	rules []match
+	rules []shape.Match[*rule]
 }
 
 func (c *compiler) hide() (err error) {
@@ -87,7 +87,7 @@ func (c *compiler) rename() error {
 	}
 	renamed := *c.sent
 	renamed.Columns = slices.Clone(renamed.Columns)
-	// A name that no column has does no harm, so only Check reports it.
+	// A name that no column has does no harm, so it is only vetted, as a hidden one is.
 	for _, name := range slices.Sorted(maps.Keys(rule.Rename)) {
 		if i := c.finder(c.sent)(name); i >= 0 {
 			renamed.Columns[i].Name = rule.Rename[name]
@@ -104,10 +104,10 @@ func (c *compiler) rename() error {
 
 func (c *compiler) filter() error {
 	for _, m := range c.rules {
-		if m.where == nil {
+		if m.Block.where == nil {
 			continue
 		}
-		where, err := c.compile(m.rule, "where", m.where, c.from)
+		where, err := c.compile(m.Block, "where", m.Block.where, c.from)
 		if err != nil {
 			return err
 		}
@@ -163,15 +163,15 @@ func (c *compiler) compile(rule *rule, attribute string, parsed *expr.Parsed, ta
 
 // closest returns the rule with an attribute that names the table most nearly, or nil.
 func (c *compiler) closest(attribute string, has func(*rule) bool) (*rule, error) {
-	found := slices.DeleteFunc(slices.Clone(c.rules), func(m match) bool { return !has(m.rule) })
+	found := slices.DeleteFunc(slices.Clone(c.rules), func(m shape.Match[*rule]) bool { return !has(m.Block) })
 	if len(found) == 0 {
 		return nil, nil
 	}
-	if len(found) > 1 && found[0].nearness == found[1].nearness {
-		return nil, c.problem(found[0].rule, attribute, fmt.Errorf("the block for %s sets it too", found[1].Table),
+	if len(found) > 1 && found[0].Nearness == found[1].Nearness {
+		return nil, c.problem(found[0].Block, attribute, fmt.Errorf("the block for %s sets it too", found[1].Block.Table),
 			fmt.Sprintf("set %s in a block that names %s outright", attribute, c.from.TableName))
 	}
-	return found[0].rule, nil
+	return found[0].Block, nil
 }
 
 // finder resolves a name to the column that has it or, if none does, to the only one that had it.

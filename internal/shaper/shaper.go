@@ -20,7 +20,7 @@ import (
 type Rules struct {
 	sink   *gateway.Sink
 	hiding shape.Rules
-	rules  []rule
+	rules  []*rule
 }
 
 // Shaper is not safe for concurrent use.
@@ -60,7 +60,7 @@ func Parse(pipeline *gateway.Pipeline, sink *gateway.Sink) (*Rules, error) {
 		if err != nil {
 			return nil, err
 		}
-		s.rules = append(s.rules, parsed)
+		s.rules = append(s.rules, &parsed)
 	}
 	return s, nil
 }

@@ -72,7 +72,7 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		findings := p.source.Check(ctx, owner, p.storedBoundary(ctx, stored))
 		// If this fails, so did the check above, which says why.
 		if found, err := p.source.Describe(ctx); err == nil {
-			findings = append(findings, lineage.Check(p.config, lineage.Shaping{}, stored, found)...)
+			findings = append(findings, lineage.Check(p.config, p.shaping(), stored, found)...)
 		}
 		return findings
 	})

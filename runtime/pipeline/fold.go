@@ -37,6 +37,10 @@ func (p *Pipeline) bindPatterns() {
 	}
 	for i := range c.Sinks {
 		c.Sinks[i].Tables = c.Sinks[i].Tables.FoldedWhen(server.FoldsNames)
+		c.Sinks[i].Rules = slices.Clone(c.Sinks[i].Rules)
+		for j, rule := range c.Sinks[i].Rules {
+			c.Sinks[i].Rules[j].Table = bind(rule.Table)
+		}
 	}
 	for i, hook := range c.Snapshot.Hooks {
 		if hook.Table != nil {

@@ -45,10 +45,10 @@ func tagOf(value json.RawMessage) int {
 }
 
 // visible spells a row by today's columns that must be sent. The row may have each under any name that it has had.
-func (t *table) visible(row values) string {
+func (s *sink) visible(t *table, row values) string {
 	today := values{}
 	for _, c := range t.columns {
-		if c.secrecy != plain && !slices.Contains(t.key, c) {
+		if c.secrecy != plain && !slices.Contains(t.key, c) && !s.unruled {
 			continue
 		}
 		for _, earlier := range c.names {
@@ -63,14 +63,14 @@ func (t *table) visible(row values) string {
 // difference returns the table's rows that the consumer lacks, and those that only the consumer has.
 func (s *sink) difference(t *table, rows []values) (missing, extra []string) {
 	for _, row := range rows {
-		missing = append(missing, t.visible(row))
+		missing = append(missing, s.visible(t, row))
 	}
 	held := s.replica(t.name).rows
 	for _, key := range slices.Sorted(maps.Keys(held)) {
 		if held[key].values == nil {
 			continue
 		}
-		if i := slices.Index(missing, t.visible(held[key].values)); i >= 0 {
+		if i := slices.Index(missing, s.visible(t, held[key].values)); i >= 0 {
 			missing = slices.Delete(missing, i, i+1)
 		} else {
 			extra = append(extra, fmt.Sprintf("%s (key %s, at %q)", held[key].values, key, held[key].position))

@@ -17,6 +17,8 @@ type sink struct {
 	ops, usualOps string
 	// omits is the initial of the tables that it does not take, or 0.
 	omits byte
+	// unruled says that nothing is hidden from it, whatever the other sinks' rules guess.
+	unruled bool
 
 	offset    int
 	copies    map[name]*replica

@@ -48,7 +48,7 @@ func (r *round) toggleOps() bool {
 }
 
 func (r *round) addSink() bool {
-	if len(r.sinks) > 3 {
+	if len(those(r.sinks, func(s *sink) bool { return !s.unruled })) > 3 {
 		return false
 	}
 	r.newSink(r.fresh("added"), pick(r.dice, allOps, allOps, liveOps), pick(r.dice, modes...))
@@ -57,7 +57,7 @@ func (r *round) addSink() bool {
 
 func (r *round) newSink(sinkName, ops, mode string) {
 	s := &sink{name: sinkName, mode: mode, ops: ops, usualOps: ops, copies: map[name]*replica{}, truncates: map[string]bool{}, took: map[name]bool{}}
-	s.tookRows = s.takesRows()
+	s.tookRows, s.unruled = s.takesRows(), sinkName == unruledSink
 	s.needsDump = !s.takesRows() || !r.initial
 	r.sinks = append(r.sinks, s)
 	r.note("sink %s has ops %s and mode %s", sinkName, ops, mode)

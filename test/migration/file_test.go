@@ -11,6 +11,7 @@ import (
 
 const (
 	stateFolder = "state.d"
+	unruledSink = "unruled"
 	// initials start the names of all selected tables. A sink's patterns cannot exclude, so they list these.
 	initials = "aehlopstu"
 )
@@ -58,8 +59,13 @@ func (r *round) writeFile() {
 	} else {
 		line("state \"local\" {\ndir = %q\n}", stateFolder)
 	}
-	for _, u := range r.rules {
-		line("%s", u.block())
+	blocks := func() {
+		for _, u := range r.rules {
+			line("%s", u.block())
+		}
+	}
+	if !r.sinksHide {
+		blocks()
 	}
 	for _, s := range r.sinks {
 		line("sink \"file\" %q {\npath = %q\nmode = %q\nops = %s", s.name, s.file(), s.mode, quoted(strings.Split(s.ops, "")...))
@@ -69,6 +75,9 @@ func (r *round) writeFile() {
 				patterns = append(patterns, fmt.Sprintf("%s.%c*", r.schemas.main, initial), fmt.Sprintf("%s.%c*", r.schemas.other, initial))
 			}
 			line("tables = %s", quoted(patterns...))
+		}
+		if r.sinksHide && !s.unruled {
+			blocks()
 		}
 		line("}")
 	}

@@ -44,6 +44,10 @@ func findMark(data []byte) []byte {
 // checkSecrets searches the sinks, the state and the logs. Redis's append-only file has all that was ever stored.
 func (r *round) checkSecrets() {
 	search := func(where string, data []byte) {
+		// What only sinks hide is staged in the state.
+		if r.sinksHide && (where == unruledSink+".jsonl" || !strings.HasSuffix(where, ".jsonl") && !strings.HasSuffix(where, "log")) {
+			return
+		}
 		from := r.searched[where]
 		if found := findMark(data[min(from, len(data)):]); found != nil {
 			r.t.Fatalf("leak: a hidden value is in %s: %s", where, bytes.ToValidUTF8(found, []byte("?")))
@@ -54,7 +58,7 @@ func (r *round) checkSecrets() {
 		}
 	}
 	folders := []string{r.dir}
-	if r.store != nil {
+	if r.store != nil && !r.sinksHide {
 		folders = append(folders, r.store.DataDir())
 	}
 	for _, folder := range folders {

@@ -12,8 +12,10 @@ type plan struct {
 	database                               testbed.Kind
 	semantics, mode, onStale, lookEvery    string
 	initial, redis, function, dbaPublishes bool
-	splitRows                              int
-	logLevel                               string
+	// sinksHide puts the rules into each sink but one, in place of the pipeline.
+	sinksHide bool
+	splitRows int
+	logLevel  string
 }
 
 func databaseOf(seed uint64) testbed.Kind { return testbed.Kinds[seed%uint64(len(testbed.Kinds))] }
@@ -25,6 +27,7 @@ func newPlan(seed uint64, d dice) plan {
 		database:  databaseOf(seed),
 		semantics: []string{"at_least_once", "exactly_once"}[turn%2],
 		mode:      modes[turn%3],
+		sinksHide: (seed+turn/6)%2 == 1,
 		onStale:   pick(d, "report", "report", "snapshot"),
 		lookEvery: pick(d, "100ms", "500ms", "10s"),
 		initial:   d.chance(70),

@@ -147,6 +147,9 @@ func (r *round) setUp() {
 	r.exec("create table %s (id int primary key, beat varchar(40)); insert into %[1]s values (1, '')", r.heartbeat())
 	r.newSink("full", allOps, r.mode)
 	r.newSink("live", liveOps, r.mode)
+	if r.sinksHide {
+		r.newSink(unruledSink, allOps, r.mode)
+	}
 
 	var err error
 	r.log, err = os.OpenFile(r.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)

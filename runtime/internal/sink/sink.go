@@ -38,7 +38,8 @@ type Sink struct {
 	// mu is held through each call, so that the announcer runs between them.
 	mu            sync.Mutex
 	filter        filter
-	shaper        *shaper.Shaper // nil without table blocks
+	shaper        *shaper.Shaper
+	shapes        bool // false without table blocks
 	lanes         laneChooser
 	encoder       encoder
 	codec         format.Codec // nil for the custom format
@@ -68,9 +69,7 @@ func (t *Target) newSink(options Options, newProducer func(producers.Options) pr
 		snapshot: options.Snapshot,
 	}
 	s.output = t.newOutput(newProducer, framing, s.life, options.Snapshot)
-	if len(config.Rules) > 0 || t.format.Bare {
-		s.shaper = t.rules.NewShaper()
-	}
+	s.shaper, s.shapes = t.rules.NewShaper(), len(config.Rules) > 0 || t.format.Bare
 	if t.format.Bare {
 		s.encoder = newCustom(s.shaper, t.kind.Refuses, s.output)
 	} else {
@@ -122,7 +121,7 @@ func (s *Sink) Write(ctx context.Context, change *gateway.Change) error {
 	if !s.filter.takes(change) {
 		return nil
 	}
-	if s.shaper == nil {
+	if !s.shapes && !s.filter.followsLast {
 		return s.life.fail(s.add(ctx, change))
 	}
 	events, err := s.shaper.Shape(change)

@@ -186,6 +186,13 @@ func TestAChangeIsWithheldOnlyIfRowsThatAreOwedWillHoldIt(t *testing.T) {
 	parttest.Equal(t, "questions to the database", r.order.Calls, 2)
 }
 
+func TestASinkThatHasBecomeAnOutboxIsWithheldNothing(t *testing.T) {
+	r := newRig(t, firstSnapshot())
+	r.sinks[0].config.Format, r.sinks[0].config.Ops = gateway.Custom, []gateway.Op{gateway.OpRead, gateway.OpCreate}
+	r.route(10, user("5"))
+	parttest.Equal(t, "the events", r.all.Events, []string{"c users 5,ann"})
+}
+
 func TestASnapshotWhoseKeyChangedStartsOverDurablyBeforeAChangeIsSent(t *testing.T) {
 	job := firstSnapshot()
 	r := newRig(t, job)
