@@ -72,7 +72,7 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		findings := p.source.Check(ctx, owner, p.storedBoundary(ctx, stored))
 		// If this fails, so did the check above, which says why.
 		if found, err := p.source.Describe(ctx); err == nil {
-			findings = append(findings, lineage.Check(p.config, stored, found)...)
+			findings = slices.Concat(findings, lineage.Check(p.config, stored, found), p.checkPauseWhen(ctx))
 		}
 		return findings
 	})
@@ -85,6 +85,21 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		}
 	}
 	return findings
+}
+
+// checkPauseWhen fails for a query that fails, since no snapshot would ever start.
+func (p *Pipeline) checkPauseWhen(ctx context.Context) []gateway.Finding {
+	const subject = "pause_when"
+	if p.config.Snapshot.PauseWhen == "" {
+		return nil
+	}
+	switch holds, err := p.source.Ask(ctx, p.config.Snapshot.PauseWhen); {
+	case err != nil:
+		return []gateway.Finding{gateway.Failed(subject, err, "write one query that only reads, and returns one boolean")}
+	case holds:
+		return []gateway.Finding{{Level: gateway.Warning, Subject: subject, Message: "it is true now, so no split would start", Fix: "if the database is not busy, change the query"}}
+	}
+	return []gateway.Finding{{Level: gateway.OK, Subject: subject, Message: "it is false now"}}
 }
 
 // storedBoundary returns nil before a first start.

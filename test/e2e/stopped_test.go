@@ -1,0 +1,47 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/sluice/sluice/test/rig"
+	"github.com/sluice/sluice/test/testbed"
+)
+
+func TestAStoppedSinkShowsEverywhereAndEndsNoProcess(t *testing.T) {
+	t.Parallel()
+	db := testbed.NewDatabase(t, testbed.Postgres)
+	s := newStory(t, db, rig.Config{Sinks: []rig.Sink{{Type: "file"}, {Type: "kinesis", Name: "lake", Lines: `buffer = "held"`}}}, createT)
+	shown := func(state string, stopped int) claim {
+		return func(s *story) error {
+			status := s.Status()
+			lake := status.Sink("lake")
+			if lake.State != state || (lake.BufferBytes > 0) != (stopped > 0) || (lake.Error != "") != (stopped > 0) || status.Sink("file").State != "ok" {
+				return fmt.Errorf("the sinks are %+v, want lake %s", status.Sinks, state)
+			}
+			_, metrics := s.get("/metrics")
+			for name, want := range map[string]int64{"stopped": int64(stopped), "buffer_bytes": lake.BufferBytes} {
+				if linesWith(metrics, "sluice_sink_"+name+"{", fmt.Sprintf(`sink="lake"} %d`, want)) == nil {
+					return fmt.Errorf("the metrics have %q, want %d", linesWith(metrics, "sluice_sink_"+name), want)
+				}
+			}
+			return nil
+		}
+	}
+	s.start()
+	s.await(shown("ok", 0))
+
+	s.Cloud.DeleteStream("lake")
+	s.exec(fillT)
+	s.await(shown("stopped", 1), got("file", "t", "cccc"))
+	s.said(s.Run(0, "status"), "lake is stopped, with ", "fix: ")
+	s.awaitHealth(http.StatusServiceUnavailable, "sink lake is stopped")
+	if status, body := s.get("/livez"); status != http.StatusOK {
+		t.Errorf("/livez answers %d %s", status, body)
+	}
+
+	s.Cloud.CreateStream("lake", 1)
+	s.await(shown("ok", 0), got("lake", "t", "cccc"))
+	s.awaitHealth(http.StatusOK, "streaming")
+}
