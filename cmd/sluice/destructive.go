@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,7 +18,7 @@ import (
 
 // destruction is a command that drops things, and so says which and asks first.
 type destruction struct {
-	plan func(config *gateway.Pipeline, force bool) string
+	plan func(config *gateway.Pipeline, force bool, buffers string) string
 	do   func(ctx context.Context, t target, force bool) error
 }
 
@@ -29,9 +30,9 @@ func (a *app) resetCommand() *cobra.Command {
 Use it after the position was lost, and to change a sink's lanes or partition_by.`,
 		Example: "  sluice reset shop.hcl\n  sluice reset shop.hcl --yes",
 	}, destruction{
-		plan: func(config *gateway.Pipeline, force bool) string {
+		plan: func(config *gateway.Pipeline, force bool, buffers string) string {
 			return fmt.Sprintf("Resetting pipeline %q drops:\n", config.Name) + slotLine(config, force) +
-				"  - the position and the snapshots' progress, " + stateOf(config) + "\n" +
+				"  - the position and the snapshots' progress, " + stateOf(config) + "\n" + buffers +
 				"A streamer then starts over. Deletes that it has not sent by now are not recovered."
 		},
 		do: func(ctx context.Context, t target, force bool) error {
@@ -51,12 +52,12 @@ func (a *app) teardownCommand() *cobra.Command {
 		Long:    "Stop a running streamer, and drop the slot, the publication that Sluice created, and the state. Tables and sinks are left alone.",
 		Example: "  sluice teardown shop.hcl\n  sluice teardown shop.hcl --yes",
 	}, destruction{
-		plan: func(config *gateway.Pipeline, force bool) string {
+		plan: func(config *gateway.Pipeline, force bool, buffers string) string {
 			plan := fmt.Sprintf("Tearing down pipeline %q stops its streamer and drops:\n", config.Name) + slotLine(config, force)
 			if config.Source.Type == "postgres" {
 				plan += fmt.Sprintf("  - publication %s, if Sluice created it\n", config.Source.Publication)
 			}
-			return plan + "  - its state, " + stateOf(config) + "\nChanges that it has not sent by now will not be sent."
+			return plan + "  - its state, " + stateOf(config) + "\n" + buffers + "Changes that it has not sent by now will not be sent."
 		},
 		do: func(ctx context.Context, t target, force bool) error {
 			if err := t.Teardown(ctx, pipeline.TeardownOptions{Force: force}); err != nil {
@@ -75,7 +76,7 @@ func (a *app) destructive(cmd *cobra.Command, d destruction) *cobra.Command {
 	cmd.Flags().BoolVar(&force, "force", false, "also drop a slot that this state did not create, which may be another deployment's")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withPipeline(cmd.Context(), args, func(t target) error {
-			a.note("%s", d.plan(t.config, force))
+			a.note("%s", d.plan(t.config, force, bufferLines(cmd.Context(), t)))
 			if !yes {
 				if err := a.confirm(cmd.Context()); err != nil {
 					return err
@@ -118,6 +119,20 @@ func slotLine(config *gateway.Pipeline, force bool) string {
 		line += ", even if another deployment created it"
 	}
 	return line + "\n"
+}
+
+func bufferLines(ctx context.Context, t target) (lines string) {
+	sinks, err := t.Sinks(ctx)
+	// A state that cannot be read is one reason to reset.
+	if err != nil && slices.ContainsFunc(t.config.Sinks, func(s gateway.Sink) bool { return s.Buffer != "" }) {
+		return "  - whatever the sinks' buffers hold\n"
+	}
+	for _, sink := range sinks {
+		if sink.BufferBytes > 0 {
+			lines += fmt.Sprintf("  - %s that sink %s has not been sent, in its buffer\n", byteSize(sink.BufferBytes), sink.Name)
+		}
+	}
+	return lines
 }
 
 func stateOf(config *gateway.Pipeline) string {

@@ -79,7 +79,7 @@ func TestShowStatus(t *testing.T) {
 			{Table: "public.c", Sinks: []string{"x"}, State: "running", Paused: "busy"},
 			{Table: "public.d", Sinks: []string{"x"}, State: "waiting", Paused: "busy"},
 		},
-		Sinks: []pipeline.SinkStatus{{Name: "x", State: "ok"}, {Name: "y", State: "stopped", Error: "no stream\nfix: make it", BufferBytes: 3 << 20}},
+		Sinks: []pipeline.SinkStatus{{Name: "x", State: "ok"}, {Name: "y", State: "stopped", Error: "no stream; fix: make it", BufferBytes: 3 << 20, LagSeconds: 90.5}},
 	})
 	const want = `Pipeline      shop
 Phase         streaming
@@ -88,7 +88,7 @@ Position      P
 Lag           1m1.5s, 512 B
 Retained log  1.5 GiB
 Sink          x is ok
-Sink          y is stopped, with 3.0 MiB in its buffer
+Sink          y is stopped, with 3.0 MiB in its buffer and a lag of 1m30s
                 no stream
                 fix: make it
 

@@ -117,9 +117,9 @@ func describeSink(out *console, sink pipeline.SinkStatus) string {
 		text = out.paint(red, text)
 	}
 	if sink.BufferBytes > 0 {
-		text += ", with " + byteSize(sink.BufferBytes) + " in its buffer"
+		text += fmt.Sprintf(", with %s in its buffer and a lag of %v", byteSize(sink.BufferBytes), time.Duration(sink.LagSeconds)*time.Second)
 	}
-	for line := range strings.Lines(sink.Error) { // a fix has a line of its own
+	for line := range strings.Lines(strings.ReplaceAll(sink.Error, "; fix: ", "\nfix: ")) {
 		text += fmt.Sprintf("\n%16s%s", "", oneLine(strings.TrimSpace(line)))
 	}
 	return sink.Name + " is " + text

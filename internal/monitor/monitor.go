@@ -42,6 +42,8 @@ type Gauges struct {
 type Buffer struct {
 	Sink  string
 	Bytes int64
+	// Since is when it took the oldest of them, or zero.
+	Since time.Time
 	// Stopped is why the sink needs a person, or nil.
 	Stopped error
 }

@@ -31,7 +31,7 @@ type Status struct {
 	Snapshots       []SnapshotStatus `json:"snapshots"`
 	// Stale has one entry for each table and reason, in that order.
 	Stale []StaleTable `json:"stale"`
-	// Sinks has each declared sink, in that order.
+	// Sinks has each declared sink, in that order, and then any other whose buffer is not empty.
 	Sinks []SinkStatus `json:"sinks"`
 }
 
@@ -74,7 +74,7 @@ func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
 		return status, nil
 	}
 	status.Position = head.Position().String()
-	status.LagSeconds = max(0, float64(time.Since(head.Time).Milliseconds())/1000)
+	status.LagSeconds = secondsSince(head.Time)
 	ctx, cancel := context.WithTimeout(ctx, backlogTimeout)
 	defer cancel()
 	if backlog, err := p.source.Backlog(ctx, head.Boundary); err != nil {

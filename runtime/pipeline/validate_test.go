@@ -53,12 +53,16 @@ func TestNewRefusesWhatWouldWeakenAPromise(t *testing.T) {
 		`name of sink "a" is used twice`:     func(p *gateway.Pipeline) { p.Sinks[1].Name = "a" },
 		`Path of sink "b" is used twice`:     func(p *gateway.Pipeline) { p.Sinks[1].Path = "a.jsonl" },
 		"LoadLimit is not a share":           func(p *gateway.Pipeline) { p.Snapshot.LoadLimit = 25 },
-		"limits nothing":                     func(p *gateway.Pipeline) { p.Sinks[0].BufferLimit = 1 << 30 },
-		"a few of its segments":              func(p *gateway.Pipeline) { p.Sinks[0].Buffer, p.Sinks[0].BufferLimit = "s3://b", -1 },
-		"neither a place on S3":              func(p *gateway.Pipeline) { p.Sinks[0].Buffer = "s3:/b" },
-		"on another machine":                 func(p *gateway.Pipeline) { p.Sinks[0].Buffer, p.State.Type = "held", "redis" },
-		"the state's own folder":             func(p *gateway.Pipeline) { p.Sinks[0].Buffer = p.State.Dir },
-		"writes its file":                    func(p *gateway.Pipeline) { p.Sinks[0].Buffer = "./b.jsonl" },
+		"snapshot_url":                       func(p *gateway.Pipeline) { p.Source.SnapshotURL = "mysql://127.0.0.1/shop" },
+		"snapshot_url ": func(p *gateway.Pipeline) {
+			p.Source = gateway.Source{Type: "mysql", URL: "mysql://me@127.0.0.1/shop", SnapshotURL: "127.0.0.1"}
+		},
+		"limits nothing":         func(p *gateway.Pipeline) { p.Sinks[0].BufferLimit = 1 << 30 },
+		"a few of its segments":  func(p *gateway.Pipeline) { p.Sinks[0].Buffer, p.Sinks[0].BufferLimit = "s3://b", -1 },
+		"neither a place on S3":  func(p *gateway.Pipeline) { p.Sinks[0].Buffer = "s3:/b" },
+		"on another machine":     func(p *gateway.Pipeline) { p.Sinks[0].Buffer, p.State.Type = "held", "redis" },
+		"the state's own folder": func(p *gateway.Pipeline) { p.Sinks[0].Buffer = p.State.Dir },
+		"writes its file":        func(p *gateway.Pipeline) { p.Sinks[0].Buffer = "./b.jsonl" },
 	} {
 		declared := &gateway.Pipeline{
 			Name: "shop", Source: gateway.Source{Type: "postgres", URL: "postgres://127.0.0.1/shop"}, State: gateway.State{Dir: t.TempDir()},

@@ -22,6 +22,7 @@ func TestDeployment(t *testing.T) {
 
 	rollOutDuringSnapshot(t, d)
 	refuseBrokenFile(t, d)
+	bufferAnOutage(t, d)
 	checkDelivery(t, d)
 	checkMetrics(t, d)
 	checkLeastPrivilege(t, d)
@@ -124,6 +125,18 @@ func refuseBrokenFile(t *testing.T, d *deployment) {
 		t.Fatal("going back deleted the live file")
 	}
 	run(t, d.terraform(d.dir, "plan", "-detailed-exitcode")) // fails if it finds anything to change
+}
+
+// bufferAnOutage uses each right to the buffer. The delivery that is checked next includes what it held.
+func bufferAnOutage(t *testing.T, d *deployment) {
+	d.guard.withhold("arn:aws:kinesis:" + testbed.Region + ":" + accountID + ":stream/" + d.outputs.Streams["lake"].Name)
+	d.db.Exec(t, "delete from orders where id = 2")
+	testbed.Eventually(t, "the sink to stop", func() bool {
+		lake := d.status(t).Sinks[0]
+		return lake.State == "stopped" && lake.BufferBytes > 0
+	})
+	d.guard.withhold("")
+	testbed.Eventually(t, "the buffer to drain", func() bool { return d.status(t).Sinks[0].State == "ok" })
 }
 
 func checkDelivery(t *testing.T, d *deployment) {

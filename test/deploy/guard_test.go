@@ -24,6 +24,8 @@ type guard struct {
 	policies map[string][]statement // by role
 	allowed  map[string]bool        // by action
 	refused  []string
+	// withheld is a resource that is denied on purpose.
+	withheld string
 }
 
 type statement struct {
@@ -41,11 +43,20 @@ func (g *guard) forgetPolicies() {
 	clear(g.policies)
 }
 
+func (g *guard) withhold(resource string) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.withheld = resource
+}
+
 func (g *guard) admit(t testbed.TB, r *request) bool {
 	action, resources := r.permission(t)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, resource := range resources {
+		if resource == g.withheld {
+			return false
+		}
 		if !allows(g.statements(t, r.accessKey), action, resource) {
 			if refusal := fmt.Sprintf("%s may not %s on %s", r.accessKey, action, resource); !slices.Contains(g.refused, refusal) {
 				g.refused = append(g.refused, refusal)
@@ -119,9 +130,9 @@ func (r *request) permission(t testbed.TB) (action string, resources []string) {
 	if r.service == "s3" {
 		resources = []string{"arn:aws:s3:::" + strings.Trim(r.URL.Path, "/")}
 		switch id := r.URL.Query().Get("x-id"); {
-		case id == "GetObject", id == "PutObject":
+		case id == "GetObject", id == "PutObject", id == "DeleteObject":
 			return "s3:" + id, resources
-		case r.Method == http.MethodHead && !strings.Contains(resources[0], "/"):
+		case (r.Method == http.MethodHead || r.URL.Query().Has("list-type")) && !strings.Contains(resources[0], "/"):
 			return "s3:ListBucket", resources
 		}
 	}

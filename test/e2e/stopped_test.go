@@ -3,6 +3,8 @@ package e2e
 import (
 	"fmt"
 	"net/http"
+	"regexp"
+	"strconv"
 	"testing"
 
 	"github.com/sluice/sluice/test/rig"
@@ -35,6 +37,17 @@ func TestAStoppedSinkShowsEverywhereAndEndsNoProcess(t *testing.T) {
 	s.Cloud.DeleteStream("lake")
 	s.exec(fillT)
 	s.await(shown("stopped", 1), got("file", "t", "cccc"))
+	s.await(func(s *story) error {
+		_, metrics := s.get("/metrics")
+		lag := map[string]float64{}
+		for _, sample := range regexp.MustCompile(`sluice_sink_lag_seconds\{.*sink="(\w+)"\} (.+)`).FindAllStringSubmatch(metrics, -1) {
+			lag[sample[1]], _ = strconv.ParseFloat(sample[2], 64)
+		}
+		if len(lag) != 2 || lag["lake"] < lag["file"]+0.1 {
+			return fmt.Errorf("the lags are %v, and leave the buffer out", lag)
+		}
+		return nil
+	})
 	s.said(s.Run(0, "status"), "lake is stopped, with ", "fix: ")
 	s.awaitHealth(http.StatusServiceUnavailable, "sink lake is stopped")
 	if status, body := s.get("/livez"); status != http.StatusOK {

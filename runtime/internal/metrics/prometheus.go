@@ -1,6 +1,10 @@
 package metrics
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
 
 // Describe declares nothing, because some metrics come and go with the lease.
 func (r *Reporter) Describe(chan<- *prometheus.Desc) {}
@@ -51,6 +55,13 @@ func (r *Reporter) Collect(out chan<- prometheus.Metric) {
 		if gauges.Buffers != nil {
 			gauge("sluice_sink_buffer_bytes", "Bytes in the sink's buffer.", float64(buffers[name].Bytes))
 			flag("sluice_sink_stopped", "1 while the sink needs a person.", buffers[name].Stopped != nil)
+		}
+		if gauges.Checkpoint != nil {
+			lag := lagSeconds(gauges)
+			if since := buffers[name].Since; !since.IsZero() {
+				lag = max(lag, time.Since(since).Seconds())
+			}
+			gauge("sluice_sink_lag_seconds", "Age of what the sink has not been sent, in its buffer too.", lag)
 		}
 	}
 }

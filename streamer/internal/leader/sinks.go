@@ -60,7 +60,7 @@ func (l *Leader) waits(job *ledger.Job) string {
 func (l *Leader) buffers() (all []monitor.Buffer) {
 	for i, sink := range l.config.Sinks {
 		if config, backlog := &l.config.Pipeline.Sinks[i], sink.Backlog(); config.Buffer != "" || backlog.Behind || backlog.Stopped != nil {
-			all = append(all, monitor.Buffer{Sink: config.Name, Bytes: backlog.Bytes, Stopped: backlog.Stopped})
+			all = append(all, monitor.Buffer{Sink: config.Name, Bytes: backlog.Bytes, Since: backlog.Since, Stopped: backlog.Stopped})
 		}
 	}
 	return all
