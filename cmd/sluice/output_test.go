@@ -48,10 +48,10 @@ func TestMeterCountsOneRow(t *testing.T) {
 func TestMeterSaysEachPauseOnce(t *testing.T) {
 	s := newSession("")
 	m := newMeter(s.app, "p.hcl", func() time.Time { return time.Unix(1e9, 0) })
-	for _, reason := range []string{"busy", "busy", "", "asked"} {
+	for _, reason := range []string{"busy", "busy", "", "wrong\nfix: mend it"} {
 		m.update(pipeline.Progress{Leader: "l", Snapshots: []pipeline.SnapshotStatus{{Table: "a.b", State: "running", Paused: reason}}})
 	}
-	if got := s.err.String(); got != "Paused: a.b: busy\n0 rows, paused\nPaused: a.b: asked\n" {
+	if got := s.err.String(); got != "Paused: a.b: busy\n0 rows, paused\nPaused: a.b: wrong; fix: mend it\n" {
 		t.Errorf("got %q", got)
 	}
 }

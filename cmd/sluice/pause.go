@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/sluice/sluice/runtime/pipeline"
@@ -62,7 +63,7 @@ func pauses(snapshots []pipeline.SnapshotStatus) (lines []string) {
 		if others := held[s.Paused] - 1; others > 0 {
 			tables += " and " + plural(others, "other snapshot")
 		}
-		lines, held[s.Paused] = append(lines, tables+": "+oneLine(s.Paused)), 0
+		lines, held[s.Paused] = append(lines, tables+": "+oneLine(strings.ReplaceAll(s.Paused, "\nfix: ", "; fix: "))), 0
 	}
 	return lines
 }

@@ -54,7 +54,7 @@ func TestNewRefusesWhatWouldWeakenAPromise(t *testing.T) {
 		`Path of sink "b" is used twice`:     func(p *gateway.Pipeline) { p.Sinks[1].Path = "a.jsonl" },
 		"LoadLimit is not a share":           func(p *gateway.Pipeline) { p.Snapshot.LoadLimit = 25 },
 		"snapshot_url":                       func(p *gateway.Pipeline) { p.Source.SnapshotURL = "mysql://127.0.0.1/shop" },
-		"snapshot_url ": func(p *gateway.Pipeline) {
+		"snapshot_url:": func(p *gateway.Pipeline) {
 			p.Source = gateway.Source{Type: "mysql", URL: "mysql://me@127.0.0.1/shop", SnapshotURL: "127.0.0.1"}
 		},
 		"limits nothing":         func(p *gateway.Pipeline) { p.Sinks[0].BufferLimit = 1 << 30 },

@@ -88,9 +88,11 @@ func TestPauseWhenCannotWrite(t *testing.T) {
 		s := newStory(t, db, rig.Config{Tables: []string{"t"}}, createT, fillT, "create table kept as select 1 as n")
 		kept := db.Table("kept")
 		if db.Kind != testbed.Postgres {
-			db.Grant(t, "delete on "+kept) // so that it is not the server's rights that refuse
+			// It runs with its definer's rights, so it is not those that refuse.
+			db.AdminExec(t, "create function "+db.Table("wipe")+"() returns bool deterministic begin delete from "+kept+"; return false; end")
+			db.Grant(t, "execute on function "+db.Table("wipe"))
 		}
-		s.Snapshot = fmt.Sprintf("pause_when = %q", dialect(db.Kind, "with gone as (delete from "+kept+" returning n) select count(*) = 0 from gone", "delete from "+kept))
+		s.Snapshot = fmt.Sprintf("pause_when = %q", dialect(db.Kind, "with gone as (delete from "+kept+" returning n) select count(*) = 0 from gone", "select "+db.Table("wipe")+"()"))
 		s.Write()
 		s.start()
 		s.await(paused("t", "pause_when failed", dialect(db.Kind, "read-only", "READ ONLY")))

@@ -13,6 +13,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"log/slog"
 
 	"github.com/sluice/sluice/gateway"
@@ -65,7 +66,7 @@ func New(config gateway.Source, log *slog.Logger) (*Source, error) {
 	s.splits, s.reader = pool, snapshot.NewReader(pool, s.charsets, nil)
 	if config.SnapshotURL != "" {
 		if s.splits, err = connect.NewReplicaPool(config); err != nil {
-			return nil, errors.Join(err, hooks.Close())
+			return nil, errors.Join(fmt.Errorf("snapshot_url: %w", err), hooks.Close())
 		}
 		s.replica = replica.New(pool, s.splits)
 		s.reader = snapshot.NewReader(s.splits, s.charsets, s.replica.Admit)
