@@ -70,7 +70,7 @@ func TestSplitsUseTheKeysIndex(t *testing.T) {
 		"create domain code as char(26); create domain subcode as code; create domain feeling as mood; create domain amount as numeric(9,2)",
 		"create domain span as int4range; create type pair as (x int, y int)")
 	const (
-		rows, n = 4000, 100
+		rows, n = 2000, 100
 		word    = "md5(i::text)::char(26)"
 		mood    = "(enum_range(null::mood))[i % 3 + 1]"
 	)

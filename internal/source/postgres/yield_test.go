@@ -184,6 +184,24 @@ func TestSilentClientLosesItsShortTransactions(t *testing.T) {
 	}
 }
 
+func TestSlowClientStillReadsTheCatalog(t *testing.T) {
+	t.Parallel()
+	f := shared(t)
+	db, err := connect.Open(f.Config)
+	f.Must(err)
+	defer db.Close()
+	const waiting = "select count(*) > 0 from pg_stat_activity where pid = $1"
+	tries := 0
+	f.Must(db.Transact(f.Ctx, connect.ReadStable, func(ctx context.Context, conn *pgx.Conn) error {
+		if tries++; tries == 1 {
+			f.await("select not ("+waiting+")", conn.PgConn().PID())
+		} else {
+			f.await(waiting+" and state_change < now() - interval '2s'", conn.PgConn().PID())
+		}
+		return conn.Ping(ctx)
+	}))
+}
+
 func TestToastFetchWaitsOutDDL(t *testing.T) {
 	f := private(t)
 	f.Exec("alter table t add n int, alter v set storage external", "insert into t values (1, repeat('x', 5000))")

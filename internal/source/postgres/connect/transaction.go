@@ -2,6 +2,7 @@ package connect
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -19,6 +20,8 @@ type Mode struct {
 	begin, end string
 	// watched says that the sentry ends it when another session waits.
 	watched bool
+	// patient lets its client be silent for ControlTimeout, and not just maxSilence.
+	patient bool
 }
 
 var (
@@ -28,7 +31,7 @@ var (
 	ReadStable = Mode{begin: "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", end: "ROLLBACK"}
 	// Write is flushed, so that it is decoded at once, but waits for no standby.
 	Write    = Mode{begin: "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE; SET LOCAL synchronous_commit = local", end: "COMMIT"}
-	yielding = Mode{begin: ReadLatest.begin, end: ReadLatest.end, watched: true}
+	yielding = Mode{begin: ReadLatest.begin, end: ReadLatest.end, watched: true, patient: true}
 )
 
 const (
@@ -42,12 +45,23 @@ const (
 // Work is the body of a transaction, which is rolled back if it returns an error.
 type Work func(ctx context.Context, conn *pgx.Conn) error
 
-// Transact runs a short transaction, which fails after ControlTimeout.
+// Transact runs a short transaction, which fails after ControlTimeout. One that only reads may be run twice.
 func (db *DB) Transact(ctx context.Context, mode Mode, do Work) error {
 	ctx, cancel := context.WithTimeout(ctx, ControlTimeout)
 	defer cancel()
-	return db.transact(ctx, db.control, mode, do)
+	err := db.transact(ctx, db.control, mode, do)
+	// To the server, a client that is still taking in a large answer over a slow link is silent too.
+	if _, lost := errors.AsType[lostError](err); lost && mode != Write && ctx.Err() == nil {
+		mode.patient = true
+		return db.transact(ctx, db.control, mode, do)
+	}
+	return err
 }
+
+// lostError is the error of a transaction whose connection ended under it.
+type lostError struct{ error }
+
+func (e lostError) Unwrap() error { return e.error }
 
 // TransactLong runs a transaction that only the context's deadline bounds.
 func (db *DB) TransactLong(ctx context.Context, mode Mode, do Work) error {
@@ -83,11 +97,12 @@ func (db *DB) transact(ctx context.Context, pool *pgxpool.Pool, mode Mode, do Wo
 		err = do(ctx, conn.Conn())
 	}
 	if err == nil {
-		return pg.Exec(ctx, mode.end).Close()
-	}
-	// The pool discards a connection that is still busy or in its transaction.
-	if !pg.IsBusy() && ctx.Err() == nil {
+		err = pg.Exec(ctx, mode.end).Close()
+	} else if !pg.IsBusy() && ctx.Err() == nil { // the pool discards a connection that is still busy or in its transaction
 		_ = pg.Exec(ctx, "ROLLBACK").Close()
+	}
+	if err != nil && pg.IsClosed() {
+		err = lostError{err}
 	}
 	return problem.Explain(err)
 }
@@ -100,8 +115,11 @@ func (db *DB) opening(ctx context.Context, conn *pgconn.PgConn, mode Mode) strin
 		timeout = max(time.Until(deadline), 0) + time.Second
 	}
 	silence, enlist := maxSilence, ""
+	if mode.patient {
+		silence = ControlTimeout
+	}
 	if mode.watched {
-		silence, enlist = ControlTimeout, BriefWait+"; "+db.withLocks(enlistSQL)
+		enlist = BriefWait + "; " + db.withLocks(enlistSQL)
 	}
 	return fmt.Sprintf("%s; %s; SET LOCAL idle_in_transaction_session_timeout = %[3]d; SET LOCAL tcp_user_timeout = %[3]d; %[4]s",
 		mode.begin, PinSettings("SET LOCAL", conn, catalogPath, timeout), silence.Milliseconds(), enlist)

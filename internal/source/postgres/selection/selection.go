@@ -35,6 +35,7 @@ type Selection struct {
 func Load(ctx context.Context, db *connect.DB, config gateway.Source) (*Selection, error) {
 	sel := &Selection{}
 	err := db.Transact(ctx, connect.ReadStable, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		*sel = Selection{}
 		sel.Server, err = catalog.LoadServer(ctx, conn)
 		if err != nil {
 			return err

@@ -150,13 +150,14 @@ func sortBy[T any](ctx context.Context, s *scan, items []T, keyOf func(T) gatewa
 	for i, item := range items {
 		keys[i] = keyOf(item)
 	}
-	sorted := make([]T, 0, len(items))
-	err := s.db.Transact(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) error {
-		indexes, err := s.order.sort(ctx, conn, keys)
-		for _, i := range indexes {
-			sorted = append(sorted, items[i])
-		}
+	var indexes []int
+	err := s.db.Transact(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		indexes, err = s.order.sort(ctx, conn, keys)
 		return err
 	})
+	sorted := make([]T, len(indexes))
+	for i, index := range indexes {
+		sorted[i] = items[index]
+	}
 	return sorted, err
 }
