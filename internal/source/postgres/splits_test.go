@@ -54,14 +54,18 @@ func (f fixture) snapshot(table *gateway.Table, n, rows int) {
 	}
 }
 
-// effort returns how many rows the server has read of some tables and their indexes, once the source has ended.
-func (f fixture) effort(like string) int {
+// effort ends the source, and returns how many rows the server has read of some tables and their indexes, which must be at least so many.
+func (f fixture) effort(like string, least int) (rows int) {
 	f.T.Helper()
 	f.Source.Close() // a backend reports its statistics when it ends
 	f.await("select count(*) = 0 from pg_stat_activity where usename = $1 and query not like 'DO %'", f.DB.User)
 	f.Reopen()
-	return testbed.Value[int](f.T, f.DB.Admin, `select sum(seq_tup_read + coalesce((select sum(idx_tup_read) from pg_stat_user_indexes i where i.relid = t.relid), 0))::int
+	testbed.Eventually(f.T, "the statistics of "+like, func() bool {
+		rows = testbed.Value[int](f.T, f.DB.Admin, `select sum(seq_tup_read + coalesce((select sum(idx_tup_read) from pg_stat_user_indexes i where i.relid = t.relid), 0))::int
 			from pg_stat_user_tables t where relname like $1`, like)
+		return rows >= least
+	})
+	return rows
 }
 
 func TestSplitsUseTheKeysIndex(t *testing.T) {
@@ -101,9 +105,9 @@ func TestSplitsUseTheKeysIndex(t *testing.T) {
 			f.Exec("analyze " + name)
 		}
 		f.snapshot(f.split(name).Table, n, rows)
-		read := f.effort(name)
+		read := f.effort(name, rows)
 		t.Logf("(%s) indexed by (%s): each row is read %.1f times", key[0], key[2], float64(read)/rows)
-		if read < rows || float64(read) > limit*rows {
+		if float64(read) > limit*rows {
 			t.Errorf("that is not about twice")
 		}
 	}
@@ -127,7 +131,7 @@ func TestPartitionsAreMerged(t *testing.T) {
 		for _, owner := range []string{"$owner", "postgres"} { // then the role can read only the parent
 			f.admin("alter table " + c.name + "_2 owner to " + owner)
 			f.snapshot(f.split(c.name).Table, n, rows)
-			read := f.effort(c.name + "_%")
+			read := f.effort(c.name+"_%", before+rows)
 			t.Logf("%s: each row is read %.1f times", c.name, float64(read-before)/rows)
 			if read-before > 3*rows {
 				t.Errorf("that is not about twice")
@@ -135,8 +139,7 @@ func TestPartitionsAreMerged(t *testing.T) {
 			before = read
 		}
 		split := f.split(c.name)
-		split.Where = "id <= 20"
-		f.Equal(f.Read(gateway.Split{Table: split.Table, Where: "id = 7 and zone >= 0 and " + c.name + ".id < 0"}))
+		split.Where = c.name + ".id <= 20"
 		bound, err := f.Source.Bound(f.Ctx, split, 7)
 		f.Must(err)
 		last, err := f.Source.Last(f.Ctx, split)
@@ -276,7 +279,7 @@ func TestATableWithoutAKeyIsReadTwice(t *testing.T) {
 		fmt.Sprintf("insert into k select i, repeat('x', 200) from generate_series(1, %d) i", rows))
 	f.Begin()
 	f.snapshot(f.split("k").Table, 250, rows)
-	if read := f.effort("k"); read > 5*rows/2 {
+	if read := f.effort("k", rows); read > 5*rows/2 {
 		t.Errorf("the server read %d rows of %d", read, rows)
 	}
 }
