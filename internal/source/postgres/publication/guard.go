@@ -28,7 +28,7 @@ FROM family f JOIN pg_class c ON c.oid = f.oid AND c.relkind = 'r'
 LEFT JOIN pg_index k ON k.indrelid = c.oid AND k.indimmediate AND k.indisvalid
       AND CASE c.relreplident WHEN 'i' THEN k.indisreplident WHEN 'd' THEN k.indisprimary END
 WHERE c.relreplident <> 'f' AND k.indrelid IS NULL
-   OR (SELECT unsent FROM p) IS NOT NULL AND c.oid IN (SELECT adrelid FROM pg_attrdef) AND EXISTS (
+   OR (SELECT unsent FROM p) IS NOT NULL AND (c.relreplident = 'f' OR (SELECT 's' = ANY (unsent) FROM p)) AND EXISTS (
        SELECT FROM pg_attribute a, p WHERE a.attrelid = c.oid AND a.attgenerated = ANY (p.unsent) AND NOT a.attisdropped
          AND (c.relreplident = 'f' OR a.attnum = ANY ((k.indkey::int2[])[:k.indnkeyatts - 1])) OFFSET 0)`
 
