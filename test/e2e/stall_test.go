@@ -157,7 +157,6 @@ func TestASnapshotEndsThoughDDLComesOftenerThanASplitTakes(t *testing.T) {
 }
 
 func TestATableWithoutAKeyIsStagedInParts(t *testing.T) {
-	t.Parallel()
 	const rowBytes = 1000
 	rows, redis := testbed.Scale(20_000, 140_000), testbed.StartRedis(t)
 	s := postgresStory(t, rig.Config{
@@ -165,10 +164,16 @@ func TestATableWithoutAKeyIsStagedInParts(t *testing.T) {
 		Sinks: []rig.Sink{{Type: "file", Lines: `mode = "ddl_consistent"`}},
 	}, "create table t (id int, v text)", "alter table t replica identity full")
 	s.exec(fill(testbed.Postgres, "t", rows, fmt.Sprintf("repeat('x', %d)", rowBytes))...)
-	s.CatchUp()
+	// The server's own peak would count its connections' buffers.
+	streamer, peak := s.Start("run", "--until", "caught-up"), 0
+	testbed.EventuallyWithin(t, testbed.Scale(testbed.Patience, 10*time.Minute), "the snapshot", func() bool {
+		held, _ := strconv.Atoi(fmt.Sprint(redis.Do(t, "eval",
+			"local n = 0 for _, key in ipairs(redis.call('keys', '*')) do n = n + redis.call('memory', 'usage', key, 'samples', 0) end return n", 0)))
+		peak = max(peak, held)
+		return streamer.Exited()
+	})
 	s.hasEachRow()
-	peak, _ := strconv.Atoi(regexp.MustCompile(`used_memory_peak:(\d+)`).FindStringSubmatch(fmt.Sprint(redis.Do(t, "info", "memory")))[1])
-	if t.Logf("Redis held %d MB at most", peak>>20); peak > rows*rowBytes/2 {
+	if t.Logf("Redis held %d kB at most", peak>>10); peak > rows*rowBytes/2 {
 		t.Errorf("Redis held %d bytes of a table of %d, though four of its twenty splits are the bound", peak, rows*rowBytes)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/backoff"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/postgres/connect"
 	"github.com/sluice/sluice/internal/source/postgres/problem"
 )
@@ -95,6 +96,14 @@ func blame(err error) error {
 	return nil
 }
 
+// unready is blame for an error that came before any read, and so is no fault of a split's.
+func unready(err error) error {
+	if err == nil || backoff.IsProblem(err) {
+		return blame(err)
+	}
+	return fmt.Errorf("%w: %w", source.ErrReplicaUnready, err)
+}
+
 // expected returns what the replica must have. It asks the primary if it must be fresh, or is not known yet.
 func (r *Replica) expected(ctx context.Context, fresh bool) (*standing, pglogrepl.LSN, error) {
 	r.mu.Lock()
@@ -136,7 +145,7 @@ func (r *Replica) Await(ctx context.Context, position pglogrepl.LSN) error {
 		if ctx.Err() != nil && now.standby {
 			err = fmt.Errorf("the standby has applied the log up to %s, and not yet up to %s: %w", now.replayed, position, err)
 		}
-		return blame(err)
+		return unready(err)
 	}
 	if err := r.notAhead(ctx, now.replayed); err != nil {
 		return err
@@ -165,7 +174,8 @@ func (r *Replica) Read(ctx context.Context, do connect.Work) error {
 	if err != nil {
 		return err
 	}
-	return blame(r.db.Read(ctx, func(ctx context.Context, conn *pgx.Conn) error {
+	explain := unready
+	err = r.db.Read(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 		var now standing
 		if err := now.load(ctx, conn); err != nil {
 			return err
@@ -179,8 +189,10 @@ func (r *Replica) Read(ctx context.Context, do connect.Work) error {
 		if now.replayed < awaited {
 			return fmt.Errorf("the standby has fallen back from %s to %s: it was restarted, or the url names several", awaited, now.replayed)
 		}
+		explain = blame
 		return do(ctx, conn)
-	}))
+	})
+	return explain(err)
 }
 
 // Check tests the replica. It finds nothing if the primary does not answer, which has a finding of its own.
