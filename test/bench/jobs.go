@@ -53,6 +53,11 @@ func (b *bench) jobs() []job {
 		return b.backlog(data, p)
 	}
 	slowPacked := delayed(pg, packed)
+	filtered := pipeline{label: "file, filtered", sink: "file", filters: []string{`row.id > 0 && row.quantity >= 0 && row.name != "none"`}}
+	fifty := pipeline{label: "Kinesis, 50 filtered sinks", sink: "kinesis"}
+	for i := range 50 {
+		fifty.filters = append(fifty.filters, fmt.Sprint("row.id % 50 == ", i))
+	}
 	jobs := []job{
 		{"postgres-file", "Postgres backlog to a file", pgFile, recvlogical, rate, 0.9},
 		{"postgres-file-cpu", "the same, CPU", pgFile, recvlogical, cpu, 1.3},
@@ -76,6 +81,8 @@ func (b *bench) jobs() []job {
 		{"latency-snapshot-serial", "the same, with `concurrency = 1`", b.latency(pg, true, true), tap, p99, 10},
 		{"latency-no-wait", "the same, during an `exactly_once` snapshot, on a Redis without `WAIT`", b.latencyWithoutWait(pgTenth), nil, p99, 500},
 		{"load-limit", "`pgbench` during a snapshot at `load_limit = 0.05`", b.pgbench(pg, 0.05), b.pgbench(pg, 0), rate, 0.9},
+		{"filter", "a `where` of three comparisons that all rows pass", b.backlog(pg, filtered), pgFile, cpu, 1.25},
+		{"filter-sinks", "peak memory, 50 sinks with a `where` each", b.backlog(pg, fifty), nil, peak, 300},
 	}
 	for _, pair := range []struct {
 		name, title string

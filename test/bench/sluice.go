@@ -29,6 +29,8 @@ type pipeline struct {
 	table         string // default: the data set's
 	// tuning is further lines of the snapshot block.
 	tuning string
+	// filters, if not nil, has a where for each of as many sinks.
+	filters []string
 	// redis, which functions need, is the state's URL.
 	functions int
 	redis     string
@@ -55,6 +57,13 @@ func (b *bench) file(d *dataSet, p pipeline) string {
 		sink += "\npacking = \"batch\""
 	}
 	mode, format := cmp.Or(p.mode, "low_latency"), cmp.Or(p.format, "json")
+	block := func(suffix, rules string) string {
+		return fmt.Sprintf("sink %q %q {\nmode = %q\nformat = %q\n%s\n%s\n}\n", p.sink, p.sink+"-"+mode+"-"+format+suffix, mode, format, sink, rules)
+	}
+	var sinks string
+	for i, where := range p.filters {
+		sinks += block(fmt.Sprint("-", i), fmt.Sprintf("ops = [\"c\"]\ntable %q { where = %s }", d.db.Table("items"), where))
+	}
 	return fmt.Sprintf(`pipeline %q {
 		semantics = %q
 		source %q {
@@ -66,13 +75,9 @@ func (b *bench) file(d *dataSet, p pipeline) string {
 			%s
 		}
 		%s
-		sink %q %q {
-			mode   = %q
-			format = %q
-			%s
-		}
+		%s
 	}`, name, cmp.Or(p.semantics, "at_least_once"), d.kind.Source(), d.db.Schema+"."+cmp.Or(p.table, table),
-		p.snapshot, snapshot, state, p.sink, p.sink+"-"+mode+"-"+format, mode, format, sink)
+		p.snapshot, snapshot, state, cmp.Or(sinks, block("", "")))
 }
 
 // sluice writes the pipeline file, and returns a command on it.

@@ -17,12 +17,13 @@ type Truth struct {
 	table   string
 	rows    map[string]int
 	changes map[string][]step
+	numbers map[string]int
 }
 
 // Truth reads the table and its journal through pool. The writers must have stopped.
 func (w *Workload) Truth(t testbed.TB, pool *sql.DB) *Truth {
 	t.Helper()
-	truth := &Truth{table: w.Table, rows: map[string]int{}, changes: map[string][]step{}}
+	truth := &Truth{table: w.Table, rows: map[string]int{}, changes: map[string][]step{}, numbers: map[string]int{}}
 	each := func(query string, visit func(key string, s step)) {
 		rows, err := pool.QueryContext(context.Background(), query)
 		if err != nil {
@@ -32,6 +33,7 @@ func (w *Workload) Truth(t testbed.TB, pool *sql.DB) *Truth {
 			var n int
 			var s step
 			if err = rows.Scan(&n, &s.version, &s.op); err == nil {
+				truth.numbers[w.keyJSON(n)] = n
 				visit(w.keyJSON(n), s)
 			}
 		}

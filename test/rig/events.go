@@ -48,7 +48,7 @@ type Event struct {
 		Kind, ID, Position string
 		Lane, Lanes        int
 		Replay             bool
-		Key                json.RawMessage
+		Key, Group         json.RawMessage
 	}
 }
 

@@ -15,7 +15,9 @@ type plan struct {
 	database testbed.Kind
 	key      rig.KeyKind
 	sinks    []sink
-	faults   []fault
+	// shaped, if not nil, is one more sink, which takes only items, through a filter and in groups.
+	shaped *sink
+	faults []fault
 
 	exactlyOnce, redis, functions bool
 	// freezes allows the faults after which order is judged by position.
@@ -66,6 +68,9 @@ func newPlan(seed uint64) *plan {
 		}
 	}
 	random.Shuffle(len(p.faults), func(i, j int) { p.faults[i], p.faults[j] = p.faults[j], p.faults[i] })
+	if seed%5 != 0 {
+		p.shaped = &sink{kind: pick(random, "kinesis", "sqs"), mode: pick(random, modes...), packing: pick(random, "none", "batch"), partition: "key", buffered: chance(30)}
+	}
 	return p
 }
 
@@ -104,6 +109,6 @@ func (s sink) block() rig.Sink {
 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("%s, %s, %s key, sinks %v, redis=%t functions=%t freezes=%t resnapshots=%t autoReset=%t",
-		p.database, p.semantics(), p.key, p.sinks, p.redis, p.functions, p.freezes, p.resnapshots, p.autoReset)
+	return fmt.Sprintf("%s, %s, %s key, sinks %v, shaped %v, redis=%t functions=%t freezes=%t resnapshots=%t autoReset=%t",
+		p.database, p.semantics(), p.key, p.sinks, p.shaped, p.redis, p.functions, p.freezes, p.resnapshots, p.autoReset)
 }

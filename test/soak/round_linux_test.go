@@ -2,6 +2,8 @@ package soak
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -110,7 +112,7 @@ func (r *round) createTables() {
 	r.bulk = rig.NewWorkload(r.t, r.db, "bulk", rig.IntegerKey, 3)
 	r.db.Exec(r.t, "alter table bulk add column pad varchar(8000) default '"+strings.Repeat("x", 8000)+"'")
 	r.db.Exec(r.t, "create table probes (name varchar(40) primary key)")
-	if r.database == testbed.Postgres && (r.failover || r.wipe) {
+	if r.database == testbed.Postgres && (r.failover || r.wipe || r.shaped != nil) {
 		r.db.Exec(r.t, "alter table items replica identity full; alter table bulk replica identity full")
 	}
 }
@@ -136,6 +138,11 @@ func (r *round) createPipeline() {
 	}
 	for _, s := range r.sinks {
 		config.Sinks = append(config.Sinks, s.block())
+	}
+	if r.shaped != nil {
+		block := r.shaped.block()
+		block.Name, block.Lines = "shaped", fmt.Sprintf("%s\ntables = [%q]\n%s", block.Lines, r.db.Table("items"), r.items.ShapedBlock())
+		config.Sinks = append(config.Sinks, block)
 	}
 	if r.redis {
 		r.store = testbed.StartRedis(t)
@@ -265,6 +272,13 @@ func (r *round) judge() {
 			r.t.Errorf("the log says %q", bad)
 		}
 	}
+	if r.shaped != nil {
+		events := r.p.Events("shaped")
+		err := r.items.Truth(r.t, r.db.DB).CheckShaped(events, rig.Promise{ByPosition: r.frozen}, r.wasReset)
+		if err = errors.Join(err, rig.CheckMode(r.shaped.mode, events)); err != nil {
+			r.t.Errorf("the shaped sink in mode %s: %v", r.shaped.mode, err)
+		}
+	}
 	for _, s := range r.sinks {
 		events := r.p.Events(s.kind)
 		if err := rig.CheckMode(s.mode, events); err != nil {
@@ -305,8 +319,9 @@ func (r *round) keepEvidence() {
 	if r.functions {
 		files["functions.log"] = []byte(r.p.Lambda.Log())
 	}
-	for _, s := range r.sinks {
-		files[s.kind+".jsonl"] = bytes.Join(r.p.Messages(s.kind), nil)
+	for _, s := range r.p.Sinks {
+		name := cmp.Or(s.Name, s.Type)
+		files[name+".jsonl"] = bytes.Join(r.p.Messages(name), nil)
 	}
 	for name, content := range files {
 		must(r.t, os.WriteFile(filepath.Join(dir, name), content, 0o600))
