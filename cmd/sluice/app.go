@@ -61,6 +61,7 @@ One file declares a pipeline. FILE is a path or an s3:// URL, and ` + defaultFil
 		a.validateCommand(),
 		a.fmtCommand(),
 		a.checkCommand(),
+		a.previewCommand(),
 		a.runCommand(),
 		a.snapshotCommand(),
 		a.statusCommand(),

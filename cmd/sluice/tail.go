@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -111,23 +110,6 @@ func chooseSink(sinks []gateway.Sink, name string) (gateway.Sink, error) {
 	return readable[0], nil
 }
 
-// printedEvent is how tail shows a format whose own lines it does not print.
-type printedEvent struct {
-	Op          string            `json:"op"`
-	Table       string            `json:"table"`
-	Key         map[string]any    `json:"key,omitempty"`
-	Group       json.RawMessage   `json:"group,omitempty"`
-	Before      map[string]any    `json:"before,omitempty"`
-	After       map[string]any    `json:"after,omitempty"`
-	Statement   string            `json:"ddl,omitempty"`
-	Columns     []consumer.Column `json:"columns,omitempty"`
-	Transaction string            `json:"transaction,omitempty"`
-	Time        time.Time         `json:"time,omitzero"`
-	Position    gateway.Position  `json:"position"`
-	Lane        int               `json:"lane"`
-	Replay      bool              `json:"replay,omitempty"`
-}
-
 func printEvents(w io.Writer, asIs bool, events []consumer.Event) error {
 	out := bufio.NewWriterSize(w, 64<<10)
 	encoder := json.NewEncoder(out)
@@ -136,10 +118,16 @@ func printEvents(w io.Writer, asIs bool, events []consumer.Event) error {
 		if asIs {
 			_, _ = out.Write(e.Line) // Flush reports a failed write
 			_ = out.WriteByte('\n')
-		} else if err := encoder.Encode(printedEvent{
-			Op: e.Op.String(), Table: e.Table.String(), Key: e.Key, Group: e.Group, Before: e.Before, After: e.After, Statement: e.Statement,
-			Columns: e.Columns, Transaction: e.Transaction, Time: e.Time, Position: e.Position, Lane: e.Lane, Replay: e.Replay,
-		}); err != nil {
+			continue
+		}
+		readable := formats.Readable{
+			Op: e.Op.String(), Table: e.Table.String(), Key: e.Key, Group: e.Group, Before: e.Before, After: e.After,
+			Statement: e.Statement, Transaction: e.Transaction, Time: e.Time, Position: e.Position, Lane: e.Lane, Replay: e.Replay,
+		}
+		if len(e.Columns) > 0 {
+			readable.Columns = e.Columns
+		}
+		if err := encoder.Encode(readable); err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,9 @@
 //	sluice run examples/replica/pipeline.hcl &
 //	REPLICA_URL=postgres://localhost/copy go run ./examples/replica -file examples/replica/changes.jsonl
 //
+// The sink may give tables a group: a transaction comes in order, so a row that changes group
+// is deleted before it is created. A reader in another mode must compare positions for that.
+//
 // It follows TRUNCATE and added or dropped columns, and stops at any other change of
 // columns until you have made it. The log does not hold a new column's default for
 // old rows: take a snapshot after adding one. It does not convert hstore, or arrays of bytea or json.

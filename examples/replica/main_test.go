@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"path/filepath"
@@ -13,6 +14,37 @@ import (
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
+// declare writes the example's file, with further lines in its sink.
+func declare(t *testing.T, p *rig.Pipeline, lines string) {
+	file, err := os.ReadFile("pipeline.hcl")
+	file = bytes.Replace(file, []byte("    path "), []byte(lines+"\n    path "), 1)
+	if err := errors.Join(err, os.WriteFile(p.File, file, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// The move is a delete and a create, which must bring the large value that the update left alone.
+func TestRowsThatChangeGroupStayInTheCopy(t *testing.T) {
+	source, target := testbed.NewDatabase(t, testbed.Postgres), testbed.NewDatabase(t, testbed.Postgres)
+	for _, db := range []*testbed.Database{source, target} {
+		db.Exec(t, "create table orders (id int primary key, tenant int, note text); alter table orders replica identity full, alter note set storage external")
+	}
+	source.Exec(t, "insert into orders select n, n, repeat('x', 10000) from generate_series(1, 5) n")
+	p := rig.New(t, source, rig.Config{})
+	p.Env = []string{"DATABASE_URL=" + source.URL}
+	declare(t, p, `table "public.orders" { group = row.tenant }`)
+	p.CatchUp()
+	source.Exec(t, "update orders set tenant = tenant + 1; update orders set tenant = 1 where id < 3; delete from orders where id = 5")
+	p.CatchUp()
+	if err := run(t.Context(), target.AdminURL, consumer.File(filepath.Join(p.Dir, "changes.jsonl")), true); err != nil {
+		t.Fatal(err)
+	}
+	const all = "select string_agg(concat_ws(' ', id, tenant, length(note)), ', ' order by id) from orders"
+	if got, want := testbed.Value[string](t, target.DB, all), testbed.Value[string](t, source.DB, all); got != want {
+		t.Errorf("the copy has %s, and the source %s", got, want)
+	}
+}
+
 func TestCopyFollowsTheSource(t *testing.T) {
 	source, target := testbed.NewDatabase(t, testbed.Postgres), testbed.NewDatabase(t, testbed.Postgres)
 	for _, db := range []*testbed.Database{source, target} {
@@ -24,10 +56,7 @@ func TestCopyFollowsTheSource(t *testing.T) {
 
 	p := rig.New(t, source, rig.Config{})
 	p.Env = []string{"DATABASE_URL=" + source.URL}
-	file, err := os.ReadFile("pipeline.hcl")
-	if err := errors.Join(err, os.WriteFile(p.File, file, 0o600)); err != nil {
-		t.Fatal(err)
-	}
+	declare(t, p, "")
 	copyOnce := func() error {
 		return run(t.Context(), target.AdminURL, consumer.File(filepath.Join(p.Dir, "changes.jsonl")), true)
 	}

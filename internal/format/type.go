@@ -28,7 +28,7 @@ type Type struct {
 	Open func(context.Context, Schemas) (Coders, error)
 }
 
-// Schemas says where a format keeps its schemas: in Registry or, if that is nil, in Folder.
+// Schemas says where a format keeps its schemas: in Registry or, if that is nil, in Folder, or without either in memory.
 type Schemas struct {
 	Registry *gateway.Registry
 	Folder   string

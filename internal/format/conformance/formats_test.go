@@ -11,9 +11,7 @@ import (
 
 var allFormats = func() (names []gateway.Format) {
 	for _, kind := range formats.Table.Where(func(t *format.Type) bool { return !t.Bare }).Entries {
-		if !kind.Bare {
-			names = append(names, kind.Name)
-		}
+		names = append(names, kind.Name)
 	}
 	return names
 }()

@@ -30,6 +30,8 @@ func open(ctx context.Context, schemas format.Schemas) (format.Coders, error) {
 func openRegistry(ctx context.Context, schemas format.Schemas) (avro.Registry, error) {
 	declared := schemas.Registry
 	switch {
+	case declared == nil && schemas.Folder == "":
+		return avro.NewMemory(), nil
 	case declared == nil:
 		return avro.NewFolder(schemas.Folder), nil
 	case declared.Type == "confluent":
