@@ -78,7 +78,7 @@ func appendGroup(dst []byte, change *gateway.Change) []byte {
 	case change.Group != nil:
 		dst = append(dst, change.Group...)
 	case len(table.Key) == 0:
-		return append(dst, table.TableName.String()...)
+		return append(dst, table.String()...)
 	case len(table.Key) == 1:
 		dst = value.AppendJSON(dst, &table.Columns[table.Key[0]], change.KeyRow()[table.Key[0]].Data)
 	default:
