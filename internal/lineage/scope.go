@@ -20,6 +20,8 @@ type scope struct {
 	// number is that of its records, and origin that of the stored scope which it began from, or 0.
 	number, origin int
 	sample         *gateway.Sink
+	// forebear is a sink of the origin's.
+	forebear string
 }
 
 // openScopes sorts the sinks into scopes, and gives each the lineages that its sinks have had.
@@ -29,7 +31,7 @@ func (t *Trackers) openScopes(book *ledger.Book, first source.Catalog) {
 	last := slices.Max(append(slices.Collect(maps.Keys(book.Scopes)), 0))
 	for _, s := range group(t.pipeline, book.Scopes) {
 		if s.origin != 0 {
-			s.Lineages = book.Scopes[s.origin].Lineages
+			s.Lineages, s.forebear = book.Scopes[s.origin].Lineages, append(book.Scopes[s.origin].Sinks, "")[0]
 		}
 		s.Tracker = newTracker(shape.RulesOfSink(t.pipeline, s.sample), &t.pipeline.Source, s.bookFrom(book), first)
 		for _, sink := range s.Sinks {
@@ -62,6 +64,16 @@ func (t *Trackers) openScopes(book *ledger.Book, first source.Catalog) {
 		}
 	}
 	t.opening.add(News{Now: records})
+}
+
+// Inherit returns a past that the last leader stored, with each sink's part under the names that the sinks have now.
+func (t *Trackers) Inherit(stored shape.Past) shape.Past {
+	past := stored
+	past.Sinks = nil
+	for _, s := range t.scopes {
+		past.Sinks = s.appendPast(past.Sinks, stored.OfSink(s.forebear))
+	}
+	return past
 }
 
 func erase(records map[string][]byte, number int, lineages []*table) {

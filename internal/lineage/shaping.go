@@ -120,7 +120,7 @@ func (t *Trackers) checkSinks(book *ledger.Book, found source.Catalog) (findings
 // weigh refuses only blocks that fit neither the catalog's columns nor those at the checkpoint.
 // The unread log may need one that fits only the latter, and may yet show that a column was renamed.
 func (t *Trackers) weigh(sink *gateway.Sink, captured source.Captured, stored ledger.Shape, now []gateway.Finding) []gateway.Finding {
-	past := stored.Past
+	past := t.Inherit(stored.Past)
 	if captured.Relation == nil {
 		past = t.Past(stored.Table.TableName, nil)
 	}

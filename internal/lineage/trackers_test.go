@@ -203,23 +203,27 @@ func TestSinksWithTheSameNamesShareTheirRecordsUntilOneChanges(t *testing.T) {
 		s.start(list...)
 		s.wantScoped(2)
 		s.migrate("users id name tax note")
-		list[1].Rules[0].ExcludeColumns = []string{"ssn", "note"}
+		list[1].Rules[0].Where = reading("note is 1")
 		for range 2 {
 			s.start(list[:3]...)
-			s.wantSent("id name note", "id name", "id name note")
+			s.wantSent("id name note", "id name note", "id name note")
 			s.wantScoped(4)
 		}
 	})
 }
 
 func TestASinkKeepsItsPastUnderANewNameOrAfterATimeAway(t *testing.T) {
-	onBoth(t, func(_ *testing.T, s *sinks) {
+	onBoth(t, func(t *testing.T, s *sinks) {
 		s.start(hiding("a", "ssn"))
 		s.migrate("users id name tax note")
 		renamed := hiding("b", "ssn")
 		renamed.Rules[0].Group = reading("name")
+		stored := s.Past(name("users"), s.found.Tables[0].Relation)
 		s.start(renamed)
 		s.wantSent("id name note")
+		if past := s.Inherit(stored); past.OfSink("b").Columns == nil || past.OfSink("a").Columns != nil {
+			t.Errorf("a stored shape's past has become %+v", past)
+		}
 		s.start(gateway.Sink{Name: "other"})
 		s.start(renamed)
 		s.start(renamed, gateway.Sink{Name: "twin", Rules: renamed.Rules})

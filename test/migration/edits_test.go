@@ -25,7 +25,11 @@ func (r *round) toggleSinkTables() bool {
 		s.regained, s.omits = append(s.regained, s.omits), 0
 		return true
 	}
-	t := r.anyTable(func(t *table) bool { return r.captures(t.name) })
+	// A sink may not leave out a table that one of its blocks names outright.
+	t := r.anyTable(func(t *table) bool {
+		named := those(r.rules, func(u *rule) bool { return r.sinksHide && !u.pattern && u.table.table[0] == t.name.table[0] })
+		return r.captures(t.name) && len(named) == 0
+	})
 	if t != nil {
 		s := pick(r.dice, r.sinks...)
 		s.omits = t.name.table[0]

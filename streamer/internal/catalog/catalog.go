@@ -11,6 +11,7 @@ import (
 	"context"
 	"log/slog"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -139,6 +140,13 @@ func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
 	c.at, c.retired, c.numbered = book.Head.Position(), book.Retired, first.Numbering != ""
 	isNew := lineage.Newness(book)
 	c.lineage = lineage.Open(c.config.Pipeline, c.config.Shaping, book, first)
+	for name, stored := range book.Shapes {
+		if past := c.lineage.Inherit(stored.Past); !reflect.DeepEqual(past, stored.Past) {
+			stored.Past = past
+			book.Shapes[name] = stored
+			c.config.Records.Put(ledger.ShapeRecord(name), ledger.Encode(&stored))
+		}
+	}
 
 	now, known := c.config.Loop.Now(), map[uint32]bool{}
 	for name, record := range book.Tables {
