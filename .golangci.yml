@@ -212,6 +212,7 @@ linters:
           deny: *module
           allow:
             - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/lineage # for wiring
             - github.com/sluice/sluice/internal/monitor
             - github.com/sluice/sluice/internal/shape
             - github.com/sluice/sluice/internal/source$
