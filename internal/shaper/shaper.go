@@ -167,9 +167,11 @@ func (s *Shaper) place(p *plan, row gateway.Row, dst []byte) (inside bool, group
 		}
 	}
 	if p.group != nil {
-		group, err = p.group.AppendGroup(group, &s.input)
+		if group, err = p.group.AppendGroup(group, &s.input); err != nil {
+			err = fmt.Errorf("%w: %w", errGroup, err)
+		}
 	}
-	return true, group, in("group", err)
+	return true, group, err
 }
 
 // add appends the change as an event of op, without the row that op has no use for.
@@ -208,6 +210,8 @@ func (s *Shaper) Message(dst []byte, event *gateway.Change, visit func(name stri
 	return dst, nil
 }
 
+var errGroup = errors.New("group")
+
 func in(attribute string, err error) error {
 	if err == nil {
 		return nil
@@ -217,6 +221,10 @@ func in(attribute string, err error) error {
 
 func rowProblem(change *gateway.Change, err error) error {
 	fix := "change the expression so that it can take this row, as try() does; then start Sluice again, without a reset"
+	if errors.Is(err, errGroup) {
+		fix = "change the expression so that it can take this row, as try() does, and give the sink another name, which a new group needs: " +
+			"it goes on from this row, and takes a first snapshot unless its ops lack r"
+	}
 	if errors.Is(err, expr.ErrNotLogged) {
 		fix = identityFix(change.Table) + ". The log keeps this change as it is, so also leave the table out of the sink's tables " +
 			"until the streamer has caught up; when it is listed again, it is sent anew"
