@@ -2,7 +2,6 @@ package shaper
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/shape"
@@ -37,12 +36,3 @@ func (s *Shaper) Check(table *gateway.Table, wholeOldRow bool) (findings []gatew
 	}
 	return findings
 }
-
-func identityFix(table *gateway.Table) string {
-	if table.Engine != gateway.Postgres {
-		return "set binlog_row_image = FULL"
-	}
-	return "run: ALTER TABLE " + identifier(table.Schema) + "." + identifier(table.Name) + " REPLICA IDENTITY FULL (and the same for each partition)"
-}
-
-func identifier(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }

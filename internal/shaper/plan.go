@@ -56,7 +56,7 @@ func (p *plan) changed(before, after gateway.Row) (bool, error) {
 		switch was, is := before[i], after[i]; {
 		case is.Presence == gateway.Unavailable:
 		case was.Presence == gateway.Absent:
-			return false, in("when_changed", expr.ErrNotLogged)
+			return false, fmt.Errorf("when_changed reads column %q: %w", p.from.Columns[i].Name, expr.ErrNotLogged)
 		case was.Presence != is.Presence || !bytes.Equal(was.Data, is.Data):
 			return true, nil
 		}
@@ -156,7 +156,8 @@ func (c *compiler) single(attribute string, table *gateway.Table, of func(*rule)
 func (c *compiler) compile(rule *rule, attribute string, parsed *expr.Parsed, table *gateway.Table) (*expr.Program, error) {
 	program, err := parsed.Compile(table, c.finder(table))
 	if err != nil {
-		return nil, c.problem(rule, attribute, err, c.fix(rule))
+		advice, cause := apart(err)
+		return nil, c.problem(rule, attribute, cause, advice+"Otherwise "+c.fix(rule))
 	}
 	return program, nil
 }
@@ -194,7 +195,7 @@ func (c *compiler) finder(table *gateway.Table) func(name string) int {
 
 func (c *compiler) fix(rule *rule) string {
 	if !rule.Table.Match(c.from.TableName) {
-		return fmt.Sprintf("%s had that name, or looks like a copy: give it a table block of its own, or leave it out of the sink's tables", c.from.TableName)
+		return fmt.Sprintf("give %s, which had that name or looks like a copy, a table block of its own, or leave it out of the sink's tables", c.from.TableName)
 	}
 	return "correct the table block, or leave the table out of the sink's tables; a column that a rule excludes cannot be read"
 }

@@ -18,19 +18,19 @@ func bodyOf(r *rule) *expr.Parsed       { return r.body }
 func attributesOf(r *rule) *expr.Parsed { return r.attributes }
 
 func parse(config *gateway.SinkRule) (r rule, err error) {
-	read := func(attribute string, e *gateway.Expression, use expr.Use) *expr.Parsed {
+	read := func(e *gateway.Expression, use expr.Use) *expr.Parsed {
 		if e == nil || err != nil {
 			return nil
 		}
 		parsed, cause := expr.Parse(e, use)
 		if cause != nil {
-			err = &gateway.Problem{Err: fmt.Errorf("%s in the table block for %s: %w", attribute, config.Table, cause), Fix: "correct the expression"}
+			err = fmt.Errorf("the table block for %s: %w", config.Table, cause)
 		}
 		return parsed
 	}
 	r = rule{
-		SinkRule: config, where: read("where", config.Where, expr.Where), group: read("group", config.Group, expr.Group),
-		body: read("body", config.Body, expr.Body), attributes: read("attributes", config.Attributes, expr.Attributes),
+		SinkRule: config, where: read(config.Where, expr.Where), group: read(config.Group, expr.Group),
+		body: read(config.Body, expr.Body), attributes: read(config.Attributes, expr.Attributes),
 	}
 	return r, err
 }

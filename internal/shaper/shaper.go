@@ -7,8 +7,6 @@ package shaper
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"reflect"
 
 	"github.com/sluice/sluice/gateway"
@@ -163,12 +161,12 @@ func (s *Shaper) place(p *plan, row gateway.Row, dst []byte) (inside bool, group
 	s.input, group = expr.Input{Row: row}, dst[:0]
 	for _, where := range p.where {
 		if inside, err := where.Test(&s.input); !inside {
-			return false, group, in("where", err)
+			return false, group, err
 		}
 	}
 	if p.group != nil {
 		if group, err = p.group.AppendGroup(group, &s.input); err != nil {
-			err = fmt.Errorf("%w: %w", errGroup, err)
+			err = groupError{err}
 		}
 	}
 	return true, group, err
@@ -201,36 +199,11 @@ func (s *Shaper) Message(dst []byte, event *gateway.Change, visit func(name stri
 	p := s.current
 	s.input = expr.Input{Row: event.KeyRow(), Before: event.Before, Change: event}
 	dst, err := p.body.AppendBody(dst, &s.input)
-	if err = in("body", err); err == nil && p.attributes != nil {
-		err = in("attributes", p.attributes.Attributes(&s.input, visit))
+	if err == nil && p.attributes != nil {
+		err = p.attributes.Attributes(&s.input, visit)
 	}
 	if err != nil {
 		return nil, rowProblem(event, err)
 	}
 	return dst, nil
-}
-
-var errGroup = errors.New("group")
-
-func in(attribute string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s: %w", attribute, err)
-}
-
-func rowProblem(change *gateway.Change, err error) error {
-	fix := "change the expression so that it can take this row, as try() does; then start Sluice again, without a reset"
-	if errors.Is(err, errGroup) {
-		fix = "change the expression so that it can take this row, as try() does, and give the sink another name, which a new group needs: " +
-			"it goes on from this row, and takes a first snapshot unless its ops lack r"
-	}
-	if errors.Is(err, expr.ErrNotLogged) {
-		fix = identityFix(change.Table) + ". The log keeps this change as it is, so also leave the table out of the sink's tables " +
-			"until the streamer has caught up; when it is listed again, it is sent anew"
-	}
-	return &gateway.Problem{
-		Err: fmt.Errorf("a row of table %s (%s) cannot be shaped: %w", change.Table.TableName, shape.DescribeKey(change), err),
-		Fix: fix,
-	}
 }
