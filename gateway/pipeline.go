@@ -2,6 +2,8 @@ package gateway
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
 )
 
@@ -72,9 +74,25 @@ type Source struct {
 	Refresh func(context.Context) (Source, error)
 }
 
-// Captures reports whether the source's patterns select the table.
+// MessageSchema is the schema under which Postgres's logical messages are sent. Their prefix is the table's name.
+const MessageSchema = "pg_messages"
+
+// Captures reports whether the source's patterns select the table. Logical messages are selected
+// only by a pattern that spells out their schema, and never Sluice's own.
 func (s *Source) Captures(table TableName) bool {
-	return s.Tables.Match(table) && !s.ExcludeTables.Match(table)
+	selects := s.Tables.Match(table)
+	if selects && s.Type == "postgres" && table.Schema == MessageSchema {
+		selects = table.Name != "sluice" && slices.ContainsFunc(s.Tables, func(p Pattern) bool {
+			_, messages := s.MessagePrefix(p)
+			return messages && p.Match(table)
+		})
+	}
+	return selects && !s.ExcludeTables.Match(table)
+}
+
+// MessagePrefix returns a pattern's second part, with any stars, and whether its first names this source's logical messages.
+func (s *Source) MessagePrefix(p Pattern) (prefix string, ok bool) {
+	return strings.Join(p.name, "*"), s.Type == "postgres" && len(p.schema) == 1 && p.schema[0] == MessageSchema
 }
 
 // Mask is a way to hide a column's values.

@@ -29,6 +29,7 @@ type trial struct {
 // Vet is the part of Check that can change while a pipeline runs.
 func (t *Trackers) Vet(found source.Catalog) []gateway.Finding {
 	known := func(gateway.TableName) bool { return true }
+	found = source.WithMessages(found, t.pipeline)
 	findings := t.own.Vet(t.pipeline, found, known)
 	for i := range t.pipeline.Sinks {
 		findings = append(findings, t.vetSink(&t.pipeline.Sinks[i], found, known)...)

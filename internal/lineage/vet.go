@@ -22,6 +22,7 @@ const keepFix = "check its spelling; if it was dropped or renamed, the rule stay
 func Check(pipeline *gateway.Pipeline, shaping Shaping, book *ledger.Book, found source.Catalog) []gateway.Finding {
 	all := Open(pipeline, shaping, book, found)
 	t := all.own
+	found = source.WithMessages(found, pipeline)
 	var findings []gateway.Finding
 	for _, captured := range found.Tables {
 		name := captured.Table.TableName
@@ -87,7 +88,7 @@ func Newness(book *ledger.Book) IsNew {
 // Vet is the part of Check that can change while a pipeline runs. Known reports whether changes of a table may have been sent.
 func (t *Tracker) Vet(pipeline *gateway.Pipeline, found source.Catalog, known func(gateway.TableName) bool) (findings []gateway.Finding) {
 	for _, captured := range found.Tables {
-		if name := captured.Table.TableName; pipeline.Semantics == gateway.ExactlyOnce && len(captured.Table.Key) == 0 {
+		if name := captured.Table.TableName; pipeline.Semantics == gateway.ExactlyOnce && len(captured.Table.Key) == 0 && !source.IsMessages(captured.Table) {
 			findings = append(findings, finding(!known(name),
 				`give it a primary key, list it in exclude_tables, or use semantics = "at_least_once"`,
 				"table %s has no key, and exactly_once needs one to match changes with rows", name))

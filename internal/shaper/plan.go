@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/expr"
 	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/source"
 )
 
 // plan is the rules for one shape of a table.
@@ -135,9 +137,13 @@ func (c *compiler) message() (err error) {
 		return nil
 	}
 	if c.body, err = c.single("body", c.sent, bodyOf); c.body == nil {
+		name := c.from.TableName.String()
+		if source.IsMessages(c.from) && strings.Contains(c.from.Name, "*") {
+			name = gateway.MessageSchema + ".*" // it stands for a pattern's prefixes
+		}
 		return cmp.Or[error](err, &gateway.Problem{
-			Err: fmt.Errorf("table %s has no body, which the custom format needs", c.from.TableName),
-			Fix: fmt.Sprintf("add table %q { body = row } to the sink, or leave the table out of the sink's tables", c.from.TableName),
+			Err: fmt.Errorf("table %s has no body, which the custom format needs", name),
+			Fix: fmt.Sprintf("add table %q { body = row } to the sink, or leave the table out of the sink's tables", name),
 		})
 	}
 	c.attributes, err = c.single("attributes", c.sent, attributesOf)

@@ -52,6 +52,14 @@ func (p *Pipeline) Preview(ctx context.Context, w io.Writer, sinkName string, ta
 			err = v.table(ctx, found.Tables[i], slices.DeleteFunc(slices.Clone(chosen.Sinks), func(s gateway.Sink) bool { return !s.TakesTable(name) }))
 		}
 	}
+	chosen.Source.Tables = append(slices.Clip(chosen.Source.Tables), tables) // so that a prefix under a pattern can be named
+	if slices.ContainsFunc(source.WithMessages(source.Catalog{}, &chosen).Tables, func(messages source.Captured) bool {
+		return tables.Match(messages.Table.TableName) && p.config.Source.Captures(messages.Table.TableName)
+	}) {
+		v.findings = append(v.findings, gateway.Finding{
+			Level: gateway.OK, Subject: "tables", Message: "logical messages have no existing rows to show, so their blocks were only checked",
+		})
+	}
 	if err == nil && v.findings == nil {
 		err = &gateway.Problem{
 			Err: fmt.Errorf("no table that matches %s can be captured and goes to a chosen sink", tables),

@@ -106,6 +106,9 @@ func (p *Pipeline) vet(request ledger.Request) (gateway.Patterns, error) {
 		return refuse(`name the stale tables, or "*.*" for all`, "a dismissal names no table")
 	}
 	for _, pattern := range patterns {
+		if _, messages := p.config.Source.MessagePrefix(pattern); messages {
+			return refuse("name only tables", "%s names logical messages, which have no snapshot and are never stale", pattern)
+		}
 		if table, exact := pattern.Exact(); exact && !p.config.Source.Captures(table) {
 			return refuse("add it to the source's tables, or check its spelling", "table %s is not captured by this pipeline", table)
 		}

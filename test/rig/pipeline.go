@@ -30,6 +30,7 @@ const shortTimes = `lease_time = "1500ms"
 type Config struct {
 	Semantics string   // default at_least_once
 	Tables    []string // names or patterns within the database's schema
+	Prefixes  []string // of logical messages, which may be patterns too
 	Sinks     []Sink
 	SourceURL string // default: the database's URL
 	RedisURL  string // default: local state
@@ -91,6 +92,9 @@ func (p *Pipeline) Write() {
 	tables := make([]string, len(p.Tables))
 	for i, table := range p.Tables {
 		tables[i] = strconv.Quote(p.DB.Schema + "." + table)
+	}
+	for _, prefix := range p.Prefixes {
+		tables = append(tables, strconv.Quote("pg_messages."+prefix))
 	}
 	line("source %q {\n    url = %q\n    tables = [%s]\n    %s\n  }",
 		p.DB.Kind.Source(), cmp.Or(p.SourceURL, p.DB.URL), strings.Join(tables, ", "), p.Source)

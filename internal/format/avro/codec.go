@@ -69,8 +69,12 @@ func (c *codec) plan(ctx context.Context, table *gateway.Table, grouped bool) (*
 	if known := cache.Get(table); known != nil {
 		return known, nil
 	}
-	namespace := namespaceOf(c.pipeline, table.TableName)
-	if other, ok := c.tables[namespace]; ok && other != table.TableName {
+	name := table.TableName
+	if name.Schema == gateway.MessageSchema && table.Engine == gateway.Postgres {
+		name.Name = "message" // there may be any number of prefixes, and a registry would keep each for good
+	}
+	namespace := namespaceOf(c.pipeline, name)
+	if other, ok := c.tables[namespace]; ok && other != name {
 		return nil, &gateway.Problem{
 			Err: fmt.Errorf("tables %s and %s both have the Avro name %s", other, table.TableName, namespace),
 			Fix: "leave one of them out of this sink's tables, or use another format",
@@ -85,7 +89,7 @@ func (c *codec) plan(ctx context.Context, table *gateway.Table, grouped bool) (*
 		if err != nil {
 			return nil, fmt.Errorf("register the Avro schema of table %s: %w", table.TableName, err)
 		}
-		c.tables[namespace], c.latest[namespace] = table.TableName, registered{schema, header}
+		c.tables[namespace], c.latest[namespace] = name, registered{schema, header}
 	}
 
 	p := &plan{header: c.latest[namespace].header, types: types}

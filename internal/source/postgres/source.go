@@ -68,6 +68,7 @@ func New(config gateway.Source, log *slog.Logger) (*Source, error) {
 		return nil, problem.New("set publication in the source block to a name of at most 63 bytes",
 			"%q cannot name a publication", name)
 	}
+	config.Type = "postgres" // which decides what selects logical messages
 	db, err := connect.Open(config)
 	if err != nil {
 		return nil, err

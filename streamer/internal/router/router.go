@@ -55,6 +55,8 @@ type Router struct {
 	config Config
 	sinks  []*sink
 	tables map[gateway.TableName]*table
+	// messages has the routes of recent logical messages.
+	messages map[*gateway.Table]*table
 	*lines
 
 	// The rest is scratch space for one change after another.
@@ -154,6 +156,9 @@ func (r *Router) Resolve(ctx context.Context, position gateway.Position) error {
 func (r *Router) Route(ctx context.Context, change *gateway.Change) error {
 	tb, event := r.current, &r.event
 	if tb == nil || tb.seen != change.Table || change.Op == gateway.OpDDL {
+		if source.IsMessages(change.Table) {
+			return r.routeMessage(ctx, change)
+		}
 		if tb = r.find(change.Table.TableName); tb == nil {
 			return nil
 		}

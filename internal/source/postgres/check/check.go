@@ -49,6 +49,9 @@ func All(ctx context.Context, db *connect.DB, config gateway.Source, owner strin
 	if capturable > 0 {
 		findings = append(findings, problem.Finding(gateway.OK, "", "tables that can be captured: %d", capturable))
 	}
+	for _, pattern := range sel.Messages {
+		findings = append(findings, problem.Finding(gateway.OK, "", "%s selects logical messages; only transactional ones are sent", pattern))
+	}
 	return findings
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
-	"github.com/sluice/sluice/internal/source/postgres/visibility"
 )
 
 // Decoder turns the messages of pgoutput's protocol 1 into changes.
@@ -21,6 +20,8 @@ type Decoder struct {
 	describe func(context.Context, *Relation) (*gateway.Table, error)
 	// handOut is told of each transaction before its first change or step is appended.
 	handOut func(xid uint32)
+	// Messages, if set, gives a logical message its table, or nil if it is not to be sent.
+	Messages func(prefix string, transactional bool) *gateway.Table
 
 	tables map[uint32]*Relation
 	named  map[gateway.TableName]*Relation
@@ -30,6 +31,7 @@ type Decoder struct {
 	// held has the steps of a transaction of which nothing has been handed out yet.
 	held      []source.Step
 	typeNames map[uint32]TypeName
+	waiting   lookahead
 
 	// These describe the transaction being read, or else the last one.
 	InTransaction bool
@@ -64,8 +66,7 @@ func NewDecoder(describe func(context.Context, *Relation) (*gateway.Table, error
 	}
 }
 
-// Decode reads one message, which was logged at lsn, and keeps no reference to it.
-func (d *Decoder) Decode(ctx context.Context, batch *source.Batch, lsn uint64, message []byte) error {
+func (d *Decoder) decode(ctx context.Context, batch *source.Batch, lsn uint64, message []byte) error {
 	c := cursor{rest: message}
 	switch kind := c.byte(); kind {
 	case 'I', 'U', 'D':
@@ -92,9 +93,7 @@ func (d *Decoder) Decode(ctx context.Context, batch *source.Batch, lsn uint64, m
 		oid := c.uint32()
 		d.typeNames[oid] = TypeName{Schema: c.string(), Name: c.string()}
 	case 'M':
-		_, _, prefix := c.byte(), c.uint64(), c.string()
-		c.bytes(int(c.uint32()))
-		d.watermark = d.watermark || d.InTransaction && prefix == visibility.WatermarkPrefix
+		return d.message(batch, &c)
 	case 'O':
 		_, _ = c.uint64(), c.string()
 	default:

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -39,6 +40,8 @@ type Client struct {
 	visibility *visibility.Tracker
 	// silence is how long a stream waits for the server, in nanoseconds.
 	silence atomic.Int64
+	// untransactional warns of logical messages that cannot be sent.
+	untransactional sync.Once
 }
 
 const defaultSilence = 20 * time.Second

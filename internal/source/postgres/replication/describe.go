@@ -24,6 +24,8 @@ type describer struct {
 	holders map[gateway.TableName]uint32
 	// builtin has the built-in types seen so far. They never change, so most tables need no query.
 	builtin catalog.Types
+	// prefixes has the tables of recent logical messages.
+	prefixes map[string]*gateway.Table
 }
 
 func newDescriber(client *Client, database string, known []*gateway.Table) *describer {

@@ -65,6 +65,11 @@ func newStream(client *Client, frames *frameReader, start slot.Position, describ
 		decoder: pgoutput.NewDecoder(describer.describe, client.visibility.Add, uint64(start.LSN)),
 		toast:   toastFetcher{reader: client.reader, visibility: client.visibility, limit: firstFetch},
 	}
+	for _, pattern := range client.config.Tables {
+		if _, messages := client.config.MessagePrefix(pattern); messages {
+			s.decoder.Messages = describer.messages
+		}
+	}
 	s.closing, s.cancel = context.WithCancel(context.Background())
 	return s
 }

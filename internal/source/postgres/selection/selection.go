@@ -27,6 +27,8 @@ type Selection struct {
 	Types       catalog.Types
 	// UserTypes has the enums and composite types within the selected tables' columns.
 	UserTypes catalog.UserTypes
+	// Messages has the entries that select logical messages.
+	Messages gateway.Patterns
 	// unmatched has a warning for each name or pattern that selects or excludes nothing.
 	unmatched []gateway.Finding
 }
@@ -48,8 +50,9 @@ func Load(ctx context.Context, db *connect.DB, config gateway.Source) (*Selectio
 		if err != nil {
 			return err
 		}
-		sel.choose(config.Tables, config.ExcludeTables)
-		sel.checkExclusions(config.ExcludeTables)
+		tables, excluded := sel.takeMessages(&config)
+		sel.choose(tables, config.ExcludeTables)
+		sel.checkExclusions(excluded)
 		return sel.loadDefinitions(ctx, conn, config.Publication)
 	})
 	if err != nil {
@@ -86,6 +89,25 @@ func (s *Selection) loadDefinitions(ctx context.Context, conn *pgx.Conn, publica
 	}
 	s.UserTypes, err = catalog.LoadUserTypes(ctx, conn, s.Types)
 	return err
+}
+
+// takeMessages deals with the entries about logical messages, which no catalog lists, and returns the others.
+func (s *Selection) takeMessages(config *gateway.Source) (tables, excluded gateway.Patterns) {
+	for _, pattern := range config.Tables {
+		switch prefix, messages := config.MessagePrefix(pattern); {
+		case !messages:
+			tables = append(tables, pattern)
+		case config.Captures(gateway.TableName{Schema: gateway.MessageSchema, Name: prefix}):
+			s.Messages = append(s.Messages, pattern)
+		default:
+			s.unmatched = append(s.unmatched, problem.Finding(gateway.Warning, "use another prefix, or correct exclude_tables",
+				"%s selects no logical messages: they are excluded, or Sluice's own", pattern))
+		}
+	}
+	return tables, slices.DeleteFunc(slices.Clone(config.ExcludeTables), func(pattern gateway.Pattern) bool {
+		_, messages := config.MessagePrefix(pattern)
+		return messages && s.Messages != nil
+	})
 }
 
 // choose selects the tables. A pattern passes over views, and over partitions,
@@ -131,7 +153,7 @@ func (s *Selection) choose(tables, excluded gateway.Patterns) {
 			s.Selected, r.selected = append(s.Selected, r), true
 		}
 	}
-	if len(s.Selected) == 0 && len(s.unmatched) == 0 {
+	if len(s.Selected)+len(s.Messages)+len(s.unmatched) == 0 {
 		warn("correct tables or exclude_tables", "no table is selected")
 	}
 }
