@@ -47,7 +47,7 @@ type Type struct {
 	// SchemasBeside is set if Location is a path, beside which a format keeps its schemas.
 	SchemasBeside bool
 	// Refuses, if set, says why it would not take a message of the custom format, whose last two attributes are Sluice's.
-	Refuses func(*producers.Message) error
+	Refuses func(*producers.Message) *gateway.Problem
 	// Unordered, if set, has the type's own words for limits that say that it keeps no order.
 	Unordered func(*gateway.Sink) Disorder
 

@@ -154,10 +154,16 @@ func TestAttributes(t *testing.T) {
 
 func TestValuesThatWereNotLogged(t *testing.T) {
 	in := input("id=1", "note=?", "doc=?")
-	for _, text := range []string{`row.note`, `row`, `row.note == null`, `row.doc.a > 1`, `try(upper(row.note), "x")`, `can(row.note)`, `{a = "x${row.note}"}`, `contains(["a"], row.note)`} {
+	for _, text := range []string{`row.note`, `row.note == null`, `row.doc.a > 1`, `try(upper(row.note), "x")`, `can(row.note)`, `{a = "x${row.note}"}`, `contains(["a"], row.note)`} {
 		if got, err := must(compile(text, expr.Body)).AppendBody(nil, in); !errors.Is(err, expr.ErrNotLogged) {
 			t.Errorf("%s: got %s, %v", text, got, err)
 		}
+	}
+	if got, err := must(compile(`row`, expr.Body)).AppendBody(nil, in); err != nil || strings.Contains(string(got), "note") {
+		t.Errorf("a bare row is %s, %v", got, err)
+	}
+	if got, err := must(compile(`row`, expr.Group)).AppendGroup(nil, in); !errors.Is(err, expr.ErrNotLogged) {
+		t.Errorf("a part of a row is the group %s, %v", got, err)
 	}
 	in.Before = slices.Repeat(gateway.Row{{Presence: gateway.Absent}}, len(table.Columns))
 	copy(in.Before, row("id=7")[:2])

@@ -120,13 +120,13 @@ func (s *scratch) readColumn(column *gateway.Column, data []byte) datum {
 	return s.read(s.keep(value.AppendJSON(*s, column, data)))
 }
 
-// wholeRow leaves out of before the columns that were not logged.
+// wholeRow leaves out the columns that were not logged: of before, and of a row that a message is made of.
 func (p *Program) wholeRow(table *gateway.Table, before bool) node {
 	var fields []field
 	for i, column := range table.Columns {
 		read := p.column(table, i, before)
 		fields = append(fields, field{column.Name, func(in *Input) datum {
-			if before && in.Before[i].Presence > gateway.Null {
+			if before && in.Before[i].Presence > gateway.Null || !before && p.use >= Body && in.Row[i].Presence > gateway.Null {
 				return datum{kind: null}
 			}
 			return read(in)

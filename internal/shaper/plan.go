@@ -137,7 +137,7 @@ func (c *compiler) message() (err error) {
 		return nil
 	}
 	if c.body, err = c.single("body", c.sent, bodyOf); c.body == nil {
-		name := c.from.TableName.String()
+		name := c.from.String()
 		if source.IsMessages(c.from) && strings.Contains(c.from.Name, "*") {
 			name = gateway.MessageSchema + ".*" // it stands for a pattern's prefixes
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/expr"
 	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/source"
 )
 
 // Rules is a sink's table blocks, parsed. It is safe for concurrent use.
@@ -205,7 +206,12 @@ func (s *Shaper) Message(dst []byte, event *gateway.Change, visit func(name stri
 		err = in("attributes", p.attributes.Attributes(&s.input, visit))
 	}
 	if err != nil {
-		return nil, rowProblem(event, err)
+		problem := rowProblem(event, err)
+		if errors.Is(err, expr.ErrNotLogged) {
+			problem.Fix = `send the whole, as body = row does, which leaves that column out; or for a delete leave "d" out of the sink's ops; ` +
+				"then start Sluice again, without a reset. To have later changes logged whole, " + identityFix(event.Table)
+		}
+		return nil, problem
 	}
 	return dst, nil
 }
@@ -219,9 +225,9 @@ func in(attribute string, err error) error {
 	return fmt.Errorf("%s: %w", attribute, err)
 }
 
-func rowProblem(change *gateway.Change, err error) error {
+func rowProblem(change *gateway.Change, err error) *gateway.Problem {
 	fix := "change the expression so that it can take this row, as try() does; then start Sluice again, without a reset"
-	if errors.Is(err, errGroup) {
+	if errors.Is(err, errGroup) && !source.IsMessages(change.Table) {
 		fix = "change the expression so that it can take this row, as try() does, and give the sink another name, which a new group needs: " +
 			"it goes on from this row, and takes a first snapshot unless its ops lack r"
 	}

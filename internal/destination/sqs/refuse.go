@@ -7,29 +7,39 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/producers"
 )
 
-const mostAttributes = 10
+const (
+	mostAttributes = 10
+	encodeFix      = "encode the value, as jsonencode() does"
+)
 
 var attributeName = regexp.MustCompile(`^[\w-]+(\.[\w-]+)*$`)
 
 // refuses says why SQS would not take a message, without quoting it. A name may have come from a row.
-func refuses(m *producers.Message) error {
+func refuses(m *producers.Message) *gateway.Problem {
 	if len(m.Body) == 0 {
-		return errors.New("its body is empty, which SQS refuses")
+		return &gateway.Problem{Err: errors.New("its body is empty, which SQS refuses"), Fix: encodeFix}
 	}
 	if err := forbidden("its body", m.Body); err != nil {
 		return err
 	}
 	if len(m.Attributes) > mostAttributes {
-		return fmt.Errorf("it has %d attributes with Sluice's two, and SQS takes %d", len(m.Attributes), mostAttributes)
+		return &gateway.Problem{
+			Err: fmt.Errorf("it has %d attributes with Sluice's two, and SQS takes %d", len(m.Attributes), mostAttributes),
+			Fix: "move some of them into the body, or into one attribute with jsonencode()",
+		}
 	}
 	for i, a := range m.Attributes {
 		prefix, _, dotted := strings.Cut(strings.ToLower(a.Name), ".")
 		own := i >= len(m.Attributes)-2
 		if !own && (len(a.Name) > 256 || !attributeName.MatchString(a.Name) || dotted && (prefix == "aws" || prefix == "amazon" || prefix == "sluice")) {
-			return errors.New("an attribute has a name that SQS refuses, or one of Sluice's own")
+			return &gateway.Problem{
+				Err: errors.New("an attribute has a name that SQS refuses, or one of Sluice's own"),
+				Fix: "name attributes with letters, digits, _, - and inner dots, and not aws.*, amazon.* or sluice.*; jsonencode() puts an object into one attribute",
+			}
 		}
 		if err := forbidden("an attribute", a.Value); err != nil {
 			return err
@@ -38,10 +48,10 @@ func refuses(m *producers.Message) error {
 	return nil
 }
 
-func forbidden(what string, text []byte) error {
+func forbidden(what string, text []byte) *gateway.Problem {
 	at := bytes.IndexFunc(text, func(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' || r == 0xFFFE || r == 0xFFFF })
 	if at < 0 {
 		return nil
 	}
-	return fmt.Errorf("%s has a control character at byte %d, which SQS refuses", what, at)
+	return &gateway.Problem{Err: fmt.Errorf("%s has a character at byte %d that SQS refuses", what, at), Fix: encodeFix}
 }

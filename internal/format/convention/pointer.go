@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// pointerPrefix starts a pointer, and no message of any format.
+// pointerPrefix starts a pointer, and no other message.
 const pointerPrefix = `{"sluice":{"kind":"overflow",`
 
 // Pointer stands in for a message that is in S3. It is one line of JSON:
@@ -27,6 +27,11 @@ type Pointer struct {
 func (p Pointer) Append(dst []byte) []byte {
 	fields, _ := json.Marshal(p) // strings and integers cannot fail
 	return append(append(append(dst, pointerPrefix...), fields[1:]...), "}\n"...)
+}
+
+// ResemblesPointer reports whether a reader could take a body, or in a file one of its lines, for a pointer.
+func ResemblesPointer(body []byte) bool {
+	return bytes.HasPrefix(body, []byte(pointerPrefix)) || bytes.Contains(body, []byte("\n"+pointerPrefix))
 }
 
 // ParsePointer reports whether a message is a pointer, and reads it if so.

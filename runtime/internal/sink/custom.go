@@ -19,14 +19,14 @@ type custom struct {
 	lowLatency
 	shaper *shaper.Shaper
 	// refuses is nil if the destination takes any message.
-	refuses func(*producers.Message) error
+	refuses func(*producers.Message) *gateway.Problem
 
 	message producers.Message
 	// text backs the message's attributes. When it grows, earlier ones keep the old array.
 	text []byte
 }
 
-func newCustom(shaper *shaper.Shaper, refuses func(*producers.Message) error, output *output) *custom {
+func newCustom(shaper *shaper.Shaper, refuses func(*producers.Message) *gateway.Problem, output *output) *custom {
 	return &custom{lowLatency: lowLatency{baseEncoder{output: output}}, shaper: shaper, refuses: refuses}
 }
 
@@ -45,8 +45,8 @@ func (c *custom) add(ctx context.Context, change *gateway.Change, to address) (e
 	if c.refuses != nil {
 		if err := c.refuses(m); err != nil {
 			return &gateway.Problem{
-				Err: fmt.Errorf("the message for a row of table %s (%s) cannot be sent: %w", change.Table.TableName, shape.DescribeKey(change), err),
-				Fix: "change the expression so that it can take this row, as jsonencode() does; then start Sluice again, without a reset",
+				Err: fmt.Errorf("the message for a row of table %s (%s) cannot be sent: %w", change.Table.TableName, shape.DescribeKey(change), err.Err),
+				Fix: err.Fix + "; then start Sluice again, without a reset",
 			}
 		}
 	}

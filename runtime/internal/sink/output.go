@@ -71,7 +71,12 @@ func (o *output) send(ctx context.Context, p *parcel) error {
 	if labels > o.maxBody/2 {
 		return labelsTooLarge(p, labels, o.maxBody/2)
 	}
-	if len(p.body)+labels > o.maxBody {
+	// A reader would follow a body that poses as a pointer, to an object of the row's choosing.
+	poses := p.group != nil && convention.ResemblesPointer(p.body)
+	if poses && o.uploader == nil {
+		return posesAsPointer(p)
+	}
+	if poses || len(p.body)+labels > o.maxBody {
 		pointer, err := o.overflow(ctx, p, labels)
 		if err != nil {
 			return err

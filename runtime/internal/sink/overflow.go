@@ -78,3 +78,10 @@ func labelsTooLarge(p *parcel, size, limit int) error {
 		Fix: "put the large value in the body; then start Sluice again, without a reset",
 	}
 }
+
+func posesAsPointer(p *parcel) error {
+	return &gateway.Problem{
+		Err: fmt.Errorf("the body of an event of table %s (%s) starts like an overflow pointer, which readers would follow", p.change.Table.TableName, shape.DescribeKey(p.change)),
+		Fix: "on Kinesis or SQS set overflow, which carries such a body; or wrap it, as body = { data = row.payload } does; then start Sluice again, without a reset",
+	}
+}
