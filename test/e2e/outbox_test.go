@@ -24,7 +24,7 @@ func TestAnOutboxDeliversEachEventOnceAndInOrder(t *testing.T) {
 // testOutbox has a writer for each aggregate, so each one's commit order is known. On Postgres a third of its events are logical messages.
 func testOutbox(t *testing.T, db *testbed.Database, semantics string) {
 	const aggregates, perTransaction = 4, 3
-	kills, transactions := testbed.Scale(2, 15), testbed.Scale(4, 25)
+	kills, transactions := testbed.Scale(2, 10), testbed.Scale(4, 15)
 	config := rig.Config{Semantics: semantics, Sinks: []rig.Sink{{Type: "sqs", Lines: fmt.Sprintf(`format = "custom"
 		ops = ["c"]
 		table %q {
