@@ -2,8 +2,10 @@ package shaper
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/expr"
 	"github.com/sluice/sluice/internal/shape"
 )
 
@@ -23,6 +25,18 @@ func (s *Shaper) Check(table *gateway.Table, wholeOldRow bool) (findings []gatew
 			"its where, group or when_changed needs the old values of %q, which the replica identity of table %s lacks", missing, table.TableName)
 	}
 
+	// A bare row uses every column, and leaves out those that were not logged.
+	for _, program := range []*expr.Program{p.body, p.attributes} {
+		if program == nil || wholeOldRow || !s.sink.TakesOp(gateway.OpDelete) {
+			continue
+		}
+		uses := slices.Compact(slices.Sorted(slices.Values(program.Uses())))
+		if len(uses) < len(p.sent.Columns) && slices.ContainsFunc(uses, func(i int) bool { return !slices.Contains(p.sent.Key, i) }) {
+			add(gateway.Warning, `leave "d" out of the sink's ops, as for an outbox, or `+identityFix(table),
+				"its message reads columns that a delete from table %s does not log, so one may stop the pipeline", table.TableName)
+			break
+		}
+	}
 	if p.group == nil {
 		return findings
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/expr"
 	"github.com/sluice/sluice/internal/shape"
+	"github.com/sluice/sluice/internal/source"
 )
 
 // groupError comes from a group, which cannot be corrected in place.
@@ -23,14 +24,14 @@ func apart(err error) (fix string, cause error) {
 	return "", err
 }
 
-func rowProblem(change *gateway.Change, err error) error {
+func rowProblem(change *gateway.Change, err error) *gateway.Problem {
 	_, cause := apart(err)
 	fix := "change the expression so that it can take this row, as try() does"
 	switch _, inGroup := errors.AsType[groupError](err); {
 	case errors.Is(err, expr.ErrNotLogged):
 		fix = identityFix(change.Table) + ". The log keeps this change as it is, so also leave the table out of the sink's tables " +
 			"until the streamer has caught up; when it is listed again, it is sent anew"
-	case inGroup:
+	case inGroup && !source.IsMessages(change.Table):
 		fix += ", and give the sink another name, which a new group needs: it goes on from this row, and takes a first snapshot unless its ops lack r"
 	default:
 		fix += "; then start Sluice again, without a reset"
@@ -39,6 +40,15 @@ func rowProblem(change *gateway.Change, err error) error {
 		Err: fmt.Errorf("a row of table %s (%s) cannot be shaped: %w", change.Table.TableName, shape.DescribeKey(change), cause),
 		Fix: fix,
 	}
+}
+
+func messageProblem(event *gateway.Change, err error) error {
+	problem := rowProblem(event, err)
+	if errors.Is(err, expr.ErrNotLogged) {
+		problem.Fix = `send the whole, as body = row does, which leaves that column out; or for a delete leave "d" out of the sink's ops; ` +
+			"then start Sluice again, without a reset. To have later changes logged whole, " + identityFix(event.Table)
+	}
+	return problem
 }
 
 func identityFix(table *gateway.Table) string {

@@ -203,7 +203,7 @@ func (s *Shaper) Message(dst []byte, event *gateway.Change, visit func(name stri
 		err = p.attributes.Attributes(&s.input, visit)
 	}
 	if err != nil {
-		return nil, rowProblem(event, err)
+		return nil, messageProblem(event, err)
 	}
 	return dst, nil
 }

@@ -144,3 +144,15 @@ func TestCheck(t *testing.T) {
 		}
 	}
 }
+
+func TestCheckWarnsOfABodyThatADeleteCannotFill(t *testing.T) {
+	for body, want := range map[string]int{"row.note": 1, "row.id": 0, "row": 0} {
+		s, err := shaper.New(&gateway.Pipeline{}, &gateway.Sink{Format: gateway.Custom, Rules: []gateway.SinkRule{block("s.orders", gateway.SinkRule{Body: of(body)})}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if findings := s.Check(orders, false); len(findings) != want {
+			t.Errorf("body = %s: %v", body, findings)
+		}
+	}
+}
