@@ -81,12 +81,15 @@ func TestASinkWithABufferStopsAlone(t *testing.T) {
 		r.wantHistory("out", "t", 1, "r0 u1")
 
 		// A snapshot goes through the buffer too, and the sink needs no restart.
-		r.config.Source.Tables = r.patterns("*")
 		r.createTable("later", 5)
 		stop := r.start()
 		r.db.Exec(t, "update t set v = 2")
 		r.awaitMirror("out", "t")
 		r.awaitMirror("out", "later")
+		testbed.Eventually(t, "the sink to lag behind the checkpoint", func() bool {
+			sinks := r.status().Sinks
+			return sinks[1].State == "stopped" && sinks[1].BufferBytes > 0 && sinks[1].LagSeconds > sinks[0].LagSeconds+0.01
+		})
 		r.mendLake()
 		r.awaitMirror("lake", "t")
 		r.awaitMirror("lake", "later")

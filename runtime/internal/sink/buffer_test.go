@@ -76,8 +76,8 @@ func TestASegmentCountsOnlyOnceItIsDurable(t *testing.T) {
 	}
 	close(release)
 	b.must(<-done)
-	if b.save(); b.opening.Delivery.Bytes == 0 || b.opening.Delivery.Since.IsZero() || b.opening.Delivery.Bytes != b.target.Backlog().Bytes {
-		t.Errorf("got the record %+v and the backlog %+v", b.opening.Delivery, b.target.Backlog())
+	if b.save(); b.opening.Delivery.Bytes == 0 || b.opening.Delivery.Since.IsZero() || b.opening.Delivery.Bytes != b.sink.Backlog().Bytes {
+		t.Errorf("got the record %+v and the backlog %+v", b.opening.Delivery, b.sink.Backlog())
 	}
 }
 

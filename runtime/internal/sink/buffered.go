@@ -57,14 +57,6 @@ func (t *Target) Side(ctx context.Context, guard func() error) (*Sink, error) {
 	return t.NewSink(Options{Guard: guard, Snapshot: true}), nil
 }
 
-// Backlog returns that of the live Sink.
-func (t *Target) Backlog() wiring.Backlog {
-	if b := t.buffer.Load(); b != nil {
-		return b.Backlog()
-	}
-	return wiring.Backlog{}
-}
-
 // Start implements wiring.Sink.
 func (s *Sink) Start() {
 	if b := s.output.buffer; b != nil {
