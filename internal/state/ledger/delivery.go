@@ -92,7 +92,7 @@ func HowToDiscard(sink, folder, owner string) string {
 		"and run `sluice snapshot` with --sink %s (deletes that the buffer held are not recovered)", folder, owner, sink)
 }
 
-// FormatFor returns the least format version of a state that holds the records.
+// FormatFor returns the Format of a state.Update that puts the records.
 func FormatFor(records map[string][]byte) int {
 	for name, data := range records {
 		var delivery Delivery
@@ -100,5 +100,5 @@ func FormatFor(records map[string][]byte) int {
 			return state.BufferFormat
 		}
 	}
-	return state.SavedFormat
+	return 0
 }
