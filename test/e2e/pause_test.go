@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -12,14 +13,19 @@ import (
 // paused wants the table's snapshot to be unfinished, for a reason that has all the parts.
 func paused(table string, parts ...string) claim {
 	return func(s *story) error {
-		snapshots := s.Status().Snapshots
-		for _, snapshot := range snapshots {
+		var status struct {
+			Snapshots []struct{ Table, State, Paused string }
+		}
+		if err := json.Unmarshal([]byte(s.Run(0, "status", "--json").Stdout()), &status); err != nil {
+			return err
+		}
+		for _, snapshot := range status.Snapshots {
 			unfinished := snapshot.State == "waiting" || snapshot.State == "running"
 			if snapshot.Table == s.DB.Table(table) && unfinished && len(linesWith(strings.ReplaceAll(snapshot.Paused, "\n", " "), parts...)) > 0 {
 				return nil
 			}
 		}
-		return fmt.Errorf("the snapshot of %s is not paused with %q: %+v", table, parts, snapshots)
+		return fmt.Errorf("the snapshot of %s is not paused with %q: %+v", table, parts, status.Snapshots)
 	}
 }
 

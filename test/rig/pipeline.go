@@ -166,9 +166,9 @@ func (p *Pipeline) CatchUp() *testbed.Process {
 type Status struct {
 	Phase, Leader, Position string
 	Snapshots               []struct {
-		Table, State, Error, Paused string
-		Rows, Splits                int
-		StartedAt                   string `json:"started_at"`
+		Table, State, Error string
+		Rows, Splits        int
+		StartedAt           string `json:"started_at"`
 	}
 	Sinks []SinkStatus
 }
