@@ -142,7 +142,7 @@ var mistakes = []struct {
 	{file{sink: `buffer = "x/held"`, more: `sink "file" "a" { path = "x" }`}, `buffer of sink "k" needs a folder`},
 	{file{more: "sink \"file\" \"a\" {\npath = \"x\"\nbuffer = \"x\"\n}"}, "where a sink writes its file"},
 	{file{sink: `buffer_limit = "1GB"`}, "needs a buffer"},
-	{file{sink: buffered + "100"}, "at least 16MB"},
+	{file{sink: buffered + "100"}, "a unit"},
 	{file{sink: buffered + `"0GB"`}, "must be a size"},
 	{file{sink: buffered + `"-1GB"`}, "must be a size"},
 	{file{sink: buffered + `"1,5GB"`}, "must be a size"},

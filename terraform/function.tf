@@ -18,6 +18,10 @@ resource "aws_lambda_function" "this" {
   publish       = true
   tags          = var.tags
 
+  ephemeral_storage {
+    size = var.function.disk_mb
+  }
+
   # In a rollout the old streamer's attempts can overlap the new one's. Two more are for commands.
   reserved_concurrent_executions = coalesce(var.function.reserved_concurrency, 2 * local.concurrency + 2)
 

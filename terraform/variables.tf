@@ -325,9 +325,10 @@ variable "streamer" {
 }
 
 variable "function" {
-  description = "The function's `memory_mb` (1024) and `reserved_concurrency`: by default twice the file's `concurrency` plus two, and -1 for an account that cannot reserve any."
+  description = "The function's `memory_mb` (1024), `disk_mb` (10240) for a split that cannot be cut smaller, and `reserved_concurrency`: by default twice the file's `concurrency` plus two, and -1 for an account that cannot reserve any."
   type = object({
     memory_mb            = optional(number, 1024)
+    disk_mb              = optional(number, 10240)
     reserved_concurrency = optional(number)
   })
   default  = {}
@@ -336,6 +337,10 @@ variable "function" {
   validation {
     condition     = var.function.memory_mb >= 256 && var.function.memory_mb <= 10240
     error_message = "The memory_mb is from 256 to 10240."
+  }
+  validation {
+    condition     = var.function.disk_mb >= 512 && var.function.disk_mb <= 10240
+    error_message = "The disk_mb is from 512 to 10240."
   }
   validation {
     condition     = coalesce(var.function.reserved_concurrency, -1) == -1 || coalesce(var.function.reserved_concurrency, -1) >= 2

@@ -63,7 +63,7 @@ type Sink interface {
 	// Backlog is cheap, and does no I/O.
 	Backlog() Backlog
 	// Delivery returns what the state must hold of the sink with any checkpoint that Seal has allowed so far,
-	// or nil. Durable, if not nil, is called beside the loop once the state does, and does not block.
+	// or nil. It is called beside the loop. So is durable, if not nil, once the state does, and does not block.
 	Delivery() (record *ledger.Delivery, durable func())
 	// Failed is closed when the sink has stopped for good, and Err then says why.
 	Failed() <-chan struct{}

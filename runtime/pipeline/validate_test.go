@@ -58,7 +58,7 @@ func TestNewRefusesWhatWouldWeakenAPromise(t *testing.T) {
 			p.Source = gateway.Source{Type: "mysql", URL: "mysql://me@127.0.0.1/shop", SnapshotURL: "127.0.0.1"}
 		},
 		"limits nothing":         func(p *gateway.Pipeline) { p.Sinks[0].BufferLimit = 1 << 30 },
-		"a few of its segments":  func(p *gateway.Pipeline) { p.Sinks[0].Buffer, p.Sinks[0].BufferLimit = "s3://b", -1 },
+		"less than one message":  func(p *gateway.Pipeline) { p.Sinks[0].Buffer, p.Sinks[0].BufferLimit = "s3://b", -1 },
 		"neither a place on S3":  func(p *gateway.Pipeline) { p.Sinks[0].Buffer = "s3:/b" },
 		"on another machine":     func(p *gateway.Pipeline) { p.Sinks[0].Buffer, p.State.Type = "held", "redis" },
 		"the state's own folder": func(p *gateway.Pipeline) { p.Sinks[0].Buffer = p.State.Dir },

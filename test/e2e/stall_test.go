@@ -112,6 +112,16 @@ func TestASnapshotWaitsForAStalledSinkAndHoldsNoLock(t *testing.T) {
 	}
 }
 
+func TestStatusTellsOfASinkThatHoldsTheLog(t *testing.T) {
+	s := postgresStory(t, rig.Config{Snapshot: "initial = false", Sinks: []rig.Sink{{Type: "kinesis"}}}, "create table t (id int primary key, v text)")
+	s.start()
+	s.Cloud.SetFaults(fakeaws.Faults{Throttle: 1})
+	s.exec(fill(testbed.Postgres, "t", 2000, "repeat('x', 10000)")...) // more than its queue takes
+	await(t, s.streamer, "the sink to be behind", func() bool { return s.Status().Sink("kinesis").State == "behind" })
+	s.Cloud.SetFaults(fakeaws.Faults{})
+	await(t, s.streamer, "the sink to be ok", func() bool { return s.Status().Sink("kinesis").State == "ok" })
+}
+
 func TestASnapshotEndsThoughRowsAreAppendedFasterThanItReads(t *testing.T) {
 	t.Parallel()
 	rows := testbed.Scale(1000, 5000)

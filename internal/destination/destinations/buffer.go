@@ -11,8 +11,8 @@ import (
 	"github.com/sluice/sluice/internal/declare"
 )
 
-// MinBufferLimit holds a few segments, so that one can be written while another drains.
-const MinBufferLimit = 16_000_000
+// MinBufferLimit catches a size whose unit was left out.
+const MinBufferLimit = 1000
 
 var (
 	s3Prefix = regexp.MustCompile(`^s3://[\w.-]+(/.*)?$`)
@@ -32,7 +32,7 @@ func BufferConflicts(p *gateway.Pipeline, sink *gateway.Sink, earlier []gateway.
 		})
 	}
 	if sink.BufferLimit != 0 && sink.BufferLimit < MinBufferLimit {
-		refuse("buffer_limit", "is limited to less than a few of its segments", fmt.Sprintf("allow it at least %dMB", MinBufferLimit/1_000_000))
+		refuse("buffer_limit", "is limited to less than one message", `give the size a unit, as in "100GB"`)
 	}
 	for _, other := range earlier {
 		if IsFolder(other.Buffer) && within(other.Buffer, sink.Path) {

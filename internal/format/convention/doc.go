@@ -24,7 +24,8 @@
 // lies between transactions, and repeats from there with the same ids, positions
 // and Order, though not the same packing. A restart can cut a transaction or a
 // barrier short on any lane: it is then sent again whole, on every lane. Resolved
-// positions go back too.
+// positions go back too. A sink's buffer may go back only to a place inside a
+// transaction of over 4 MB, all of which before that place has been stored.
 //
 // In low_latency, snapshot rows and replays have lower positions than events
 // before them. In the consistent modes, the positions of a lane's changes never

@@ -7,7 +7,6 @@
 package checkpoint
 
 import (
-	"bytes"
 	"context"
 	"log/slog"
 	"maps"
@@ -21,8 +20,6 @@ import (
 	"github.com/sluice/sluice/streamer/internal/loop"
 	"github.com/sluice/sluice/streamer/internal/machine"
 )
-
-const deliveryInterval = time.Second
 
 // Source is what a Keeper asks of the database.
 type Source interface {
@@ -58,10 +55,6 @@ type Keeper struct {
 	draft     write
 	sinceMark map[string][]byte
 
-	// deliveries has each sink's record as it was last written, and askedAt is when the sinks were last asked for it.
-	deliveries [][]byte
-	askedAt    time.Time
-
 	// marks are those after the checkpoint, oldest first.
 	marks []mark
 	// unmarked says that the stream has moved since the last mark, made at markedAt.
@@ -86,13 +79,11 @@ func Start(ctx context.Context, config Config) *Keeper {
 	k := &Keeper{
 		config:   config,
 		saver:    &saver{loop: config.Loop, store: config.Store, durable: config.Durable, wake: loop.NewSignal()},
+		draft:    write{records: map[string][]byte{}},
 		markedAt: config.Loop.Now(),
 	}
-	k.draft, k.deliveries = k.newDraft(), make([][]byte, len(config.Sinks))
 	for i, sink := range config.Pipeline.Sinks {
-		if stored := config.Book.Deliveries[sink.Name]; stored != nil {
-			k.deliveries[i] = ledger.Encode(stored)
-		}
+		k.saver.deliveries = append(k.saver.deliveries, newDelivery(sink.Name, config.Sinks[i], config.Book))
 	}
 	config.Loop.Go(func() error { return k.saver.run(ctx) })
 	return k
@@ -203,9 +194,6 @@ func (k *Keeper) advance(stored int) {
 
 // SaveChanges starts a write, if anything but the head has changed.
 func (k *Keeper) SaveChanges() {
-	if k.config.Loop.Now().Sub(k.askedAt) >= deliveryInterval {
-		k.noteDeliveries()
-	}
 	if k.config.Machine.Jobs.Changed() || len(k.draft.records)+len(k.draft.handled) > 0 {
 		k.save()
 	}
@@ -226,29 +214,7 @@ func (k *Keeper) Save(then func() error) {
 	})
 }
 
-// noteDeliveries has the next write list what the buffers hold, which the checkpoint may count on.
-func (k *Keeper) noteDeliveries() {
-	k.askedAt = k.config.Loop.Now()
-	for i, sink := range k.config.Sinks {
-		var data []byte
-		record, durable := sink.Delivery()
-		if record != nil {
-			data = ledger.Encode(record)
-		}
-		if !bytes.Equal(data, k.deliveries[i]) {
-			k.deliveries[i] = data
-			k.Put(ledger.DeliveryRecord(k.config.Pipeline.Sinks[i].Name), data)
-		}
-		k.draft.then[i] = durable
-	}
-}
-
-func (k *Keeper) newDraft() write {
-	return write{records: map[string][]byte{}, then: make([]func(), len(k.config.Sinks))}
-}
-
 func (k *Keeper) save() (durable <-chan struct{}) {
-	k.noteDeliveries()
 	changes, head := k.config.Machine.Jobs.TakeChanges(), &k.config.Book.Head
 	for _, job := range changes.Jobs {
 		k.Put(ledger.JobRecord(job.ID), ledger.Encode(job))
@@ -261,6 +227,6 @@ func (k *Keeper) save() (durable <-chan struct{}) {
 
 	next := k.draft
 	next.blobs, next.boundary, next.time = changes.Blobs, head.Boundary, head.Time
-	k.draft = k.newDraft()
+	k.draft = write{records: map[string][]byte{}}
 	return k.saver.queue(next)
 }

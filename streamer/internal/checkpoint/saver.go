@@ -25,9 +25,7 @@ type write struct {
 	records map[string][]byte
 	handled []string
 	// The rest is acted on once the write is durable.
-	blobs []string
-	// then has a function, or nil, for each sink.
-	then     []func()
+	blobs    []string
 	boundary source.Boundary
 	time     time.Time
 	durable  chan struct{}
@@ -40,6 +38,8 @@ type saver struct {
 	store   Store
 	durable func(source.Boundary, time.Time)
 	wake    loop.Signal
+	// deliveries belong to run.
+	deliveries []*delivery
 
 	mutex   sync.Mutex
 	pending *write
@@ -56,14 +56,14 @@ func (s *saver) queue(next write) <-chan struct{} {
 	maps.Copy(w.records, next.records)
 	w.handled = append(w.handled, next.handled...)
 	w.blobs = append(w.blobs, next.blobs...)
-	w.boundary, w.time, w.then = next.boundary, next.time, next.then
+	w.boundary, w.time = next.boundary, next.time
 	s.wake.Send()
 	return w.durable
 }
 
 func (s *saver) run(ctx context.Context) error {
 	for {
-		if err := s.loop.Wait(s.wake, loop.Forever); err != nil {
+		if err := s.loop.Wait(s.wake, deliveryInterval); err != nil {
 			return err
 		}
 		s.mutex.Lock()
@@ -71,7 +71,7 @@ func (s *saver) run(ctx context.Context) error {
 		s.pending = nil
 		s.mutex.Unlock()
 		if w == nil {
-			continue
+			w = &write{records: map[string][]byte{}}
 		}
 		if err := s.save(ctx, w); err != nil {
 			return fmt.Errorf("write to the state: %w", err)
@@ -80,6 +80,15 @@ func (s *saver) run(ctx context.Context) error {
 }
 
 func (s *saver) save(ctx context.Context, w *write) error {
+	var thens []func()
+	for _, d := range s.deliveries {
+		if then := d.addTo(w.records); then != nil {
+			thens = append(thens, then)
+		}
+	}
+	if len(w.records) == 0 {
+		return nil
+	}
 	update := state.Update{Put: w.records, Handled: w.handled, Format: ledger.FormatFor(w.records)}
 	for name, data := range w.records {
 		if data == nil {
@@ -90,12 +99,13 @@ func (s *saver) save(ctx context.Context, w *write) error {
 	if err := s.store.Save(ctx, update); err != nil {
 		return err
 	}
-	s.durable(w.boundary, w.time)
-	for _, then := range w.then {
-		if then != nil {
-			then()
-		}
+	for _, then := range thens {
+		then()
 	}
+	if w.durable == nil {
+		return nil // it had only deliveries
+	}
+	s.durable(w.boundary, w.time)
 	for _, blob := range w.blobs {
 		if err := s.store.DropBlob(ctx, blob); err != nil {
 			return err

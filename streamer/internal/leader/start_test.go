@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/streamer/internal/parttest"
@@ -39,7 +40,7 @@ func newLeader(t *testing.T, server string, book *ledger.Book) *Leader {
 			{Name: "stream", Mode: gateway.LowLatency}, {Name: "file", Mode: gateway.LowLatency}, {Name: "ordered", Mode: gateway.DDLConsistent},
 		}},
 		Sinks: []wiring.Sink{sink{settle: time.Second}, sink{inProcess: true}, sink{settle: time.Minute}},
-		Feed:  onServer{name: server}, Loop: l, Log: slog.New(slog.DiscardHandler),
+		Feed:  onServer{name: server}, Loop: l, Log: slog.New(slog.DiscardHandler), Monitor: &monitor.Monitor{},
 	}, book)
 }
 
