@@ -261,14 +261,42 @@ func TestAsk(t *testing.T) {
 	f.await("select count(*) = 0 from pg_stat_activity where usename = $1 and query like '%600%' and state = 'active'", f.DB.User)
 }
 
-func TestCheckGivesTheSentryItsRights(t *testing.T) {
+func TestReadsAreBriefWhereTheSentryIsRefused(t *testing.T) {
 	t.Parallel()
-	f := shared(t, createT)
-	f.Begin()
-	split := f.split("t")
-	f.admin("revoke usage on language plpgsql from public; revoke execute on function pg_cancel_backend from public")
-	f.problem(f.Source.Read(f.Ctx, split, discard), "give way")
-	f.runFix(f.Finding(f.Source.Check(f.Ctx, f.Owner, nil), gateway.Failure, "give way").Fix)
-	f.Passes(f.Source.Check(f.Ctx, f.Owner, nil))
-	f.Equal(f.Read(split))
+	for _, refusal := range []string{
+		"revoke usage on language plpgsql from public",
+		"revoke execute on function pg_cancel_backend from public",
+		"revoke execute on function pg_terminate_backend from public",
+		"revoke execute on function pg_sleep from public",
+		"alter role $user connection limit 1",
+	} {
+		t.Run(refusal, func(t *testing.T) {
+			t.Parallel()
+			f := shared(t, createT, "insert into t values (1, 'a')")
+			f.Begin()
+			split := f.split("t")
+			f.admin("create function public.nap() returns bool security definer language sql as 'select " + slowly + "'")
+			f.Source.Close()
+			f.await("select count(*) = 0 from pg_stat_activity where usename = $1", f.DB.User)
+			f.Reopen()
+			f.admin(refusal)
+			err := source.ErrGaveWay
+			testbed.Eventually(t, "a read that fits", func() bool {
+				err = f.Source.Read(f.Ctx, split, discard)
+				return !errors.Is(err, connect.ErrUnwatched)
+			})
+			f.Must(err)
+
+			split.Where = "nap()"
+			f.WantError(f.Source.Read(f.Ctx, split, discard), connect.ErrUnwatched)
+			f.promptly("lock table t")
+
+			if strings.HasPrefix(refusal, "revoke") {
+				f.runFix(f.Finding(f.Source.Check(f.Ctx, f.Owner, nil), gateway.Warning, "give way").Fix)
+				f.Reopen()
+				split.Where = "pg_sleep(1) is not null"
+				f.Equal(f.Read(split), "1|a")
+			}
+		})
+	}
 }

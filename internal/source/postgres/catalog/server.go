@@ -41,7 +41,7 @@ SELECT current_setting('server_version_num')::int, (SELECT system_identifier::te
        has_database_privilege(current_database(), 'CREATE'),
        EXISTS (SELECT FROM pg_proc WHERE proname = 'pg_logical_emit_message' AND proargtypes[2] = 'text'::regtype
                                      AND has_function_privilege(oid, 'EXECUTE')),
-       EXISTS (SELECT FROM pg_language WHERE lanname = 'plpgsql' AND has_language_privilege(oid, 'USAGE'))
+       EXISTS (SELECT FROM pg_language WHERE lanname = 'plpgsql' AND has_language_privilege(oid, 'USAGE')) AND has_function_privilege('pg_catalog.pg_sleep(float8)', 'EXECUTE')
            AND has_function_privilege('pg_cancel_backend'::regproc, 'EXECUTE') AND has_function_privilege('pg_terminate_backend'::regproc, 'EXECUTE'),
        ARRAY(SELECT quote_ident(rolname) FROM pg_roles WHERE rolsuper)`
 

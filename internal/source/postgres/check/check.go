@@ -80,9 +80,6 @@ func FirstStart(sel *selection.Selection, state *slot.State) []gateway.Finding {
 		fail("run: GRANT EXECUTE ON FUNCTION pg_logical_emit_message("+arguments+") TO "+s.UserSQL,
 			"role %s may not call pg_logical_emit_message, which marks the end of a split in the log", s.UserSQL)
 	}
-	if !s.CanYield {
-		fail(connect.SentryFix(s.UserSQL), "role %s may not run the statement that makes a snapshot give way to DDL", s.UserSQL)
-	}
 	if !p.Exists && !s.CanCreate {
 		fail("have a DBA create the publication, or run: GRANT CREATE ON DATABASE "+s.DatabaseSQL+" TO "+s.UserSQL,
 			"role %s may not create publication %s", s.UserSQL, p.SQL)
@@ -116,6 +113,10 @@ func Streaming(s *catalog.Server) (findings []gateway.Finding) {
 }
 
 func serverWarnings(s *catalog.Server) (findings []gateway.Finding) {
+	if !s.CanYield {
+		findings = append(findings, problem.Finding(gateway.Warning, connect.SentryFix(s.UserSQL),
+			"role %s may not run the statement that makes reads give way to DDL, so each must end within a second", s.UserSQL))
+	}
 	if s.MissesConcurrentDDL() {
 		findings = append(findings,
 			problem.Finding(gateway.Warning, fmt.Sprintf("upgrade to %d.%d or later", s.Major(), catalog.FixedMinor[s.Major()]),

@@ -43,6 +43,8 @@ type DB struct {
 	hooks          *sql.DB
 	// posting is full while a sentry is being started.
 	posting chan struct{}
+	// refused is when the server last refused one. Only who fills posting may use it.
+	refused time.Time
 	// open ends with Close.
 	open  context.Context
 	close context.CancelFunc

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/postgres/problem"
 )
 
@@ -40,7 +43,10 @@ BEGIN LOOP
     IF idle >= 10 THEN EXIT WHEN pg_try_advisory_xact_lock(%[1]d, %[4]d); END IF;
     EXIT WHEN NOT pg_try_advisory_xact_lock(%[2]d, %[4]d);
     PERFORM pg_advisory_xact_lock(%[3]d, %[4]d);
-    IF NOT announced THEN announced := true; RAISE INFO 'on duty'; END IF;
+    IF NOT announced THEN
+      PERFORM pg_sleep(0), pg_cancel_backend(0), pg_terminate_backend(0) LIMIT 0; -- only tests the rights
+      announced := true; RAISE INFO 'on duty';
+    END IF;
     PERFORM pg_sleep(0.2);
     idle := idle + 1;
     FOR blocker IN
@@ -66,9 +72,35 @@ BEGIN LOOP
   COMMIT;
 END LOOP; END $$`
 
+const (
+	// briefTime is the longest that a read may take without a sentry.
+	briefTime = 900 * time.Millisecond
+	// refusalTime is how long reads do without one after the server has refused it.
+	refusalTime = 5 * time.Second
+)
+
+// ErrUnwatched is the error of a read that had no sentry, and took too long for that.
+var ErrUnwatched = fmt.Errorf("%w, or might have: the role lacks a connection or a right for the statement that watches reads, "+
+	"so a read may take only %v", source.ErrGaveWay, briefTime)
+
+// briefly runs a read that has no sentry. It cannot see a waiter, so it ends before one would have waited long.
+func briefly(ctx context.Context, conn *pgx.Conn, do Work) error {
+	brief, cancel := context.WithTimeout(ctx, briefTime)
+	defer cancel()
+	err := conn.PgConn().Exec(brief, fmt.Sprintf("SET LOCAL statement_timeout = %[1]d; SET LOCAL idle_in_transaction_session_timeout = %[1]d; "+
+		"SET LOCAL tcp_user_timeout = %[1]d", briefTime.Milliseconds())).Close()
+	if err == nil {
+		err = do(brief, conn)
+	}
+	if err != nil && ctx.Err() == nil && (brief.Err() != nil || problem.SQLState(err) == problem.CodeCanceled) {
+		return ErrUnwatched
+	}
+	return err
+}
+
 // SentryFix says how to give a role, named as SQL spells it, what the sentry needs.
 func SentryFix(user string) string {
-	return "run: GRANT USAGE ON LANGUAGE plpgsql TO " + user + "; GRANT EXECUTE ON FUNCTION pg_cancel_backend, pg_terminate_backend TO " + user
+	return "run: GRANT USAGE ON LANGUAGE plpgsql TO " + user + "; GRANT EXECUTE ON FUNCTION pg_sleep, pg_cancel_backend, pg_terminate_backend TO " + user
 }
 
 func (db *DB) withLocks(sql string, more ...any) string {
@@ -77,32 +109,37 @@ func (db *DB) withLocks(sql string, more ...any) string {
 	return fmt.Sprintf(sql, append([]any{watchedLock, postLock, dutyLock, role.Sum32() >> 1}, more...)...)
 }
 
-// awaitSentry returns once the transaction on conn is watched. Results end with the answer to enlistSQL.
-func (db *DB) awaitSentry(ctx context.Context, conn *pgconn.PgConn, results []*pgconn.Result) (err error) {
+// awaitSentry returns once the transaction on conn is watched, or with false if the server refuses a sentry.
+// Results end with the answer to enlistSQL.
+func (db *DB) awaitSentry(ctx context.Context, conn *pgconn.PgConn, results []*pgconn.Result) (_ bool, err error) {
 	watched := func() bool { return string(results[len(results)-1].Rows[0][0]) == "t" }
 	if watched() {
-		return nil
+		return true, nil
 	}
 	select {
 	case db.posting <- struct{}{}:
 		defer func() { <-db.posting }()
 	case <-ctx.Done():
-		return ctx.Err()
+		return false, ctx.Err()
+	}
+	if time.Since(db.refused) < refusalTime {
+		return false, nil
 	}
 	const tries = 8
 	for range tries {
 		if results, err = conn.Exec(ctx, db.withLocks(enlistSQL)).ReadAll(); err != nil || watched() {
-			return err
+			return err == nil, err
 		}
-		if err := db.postSentry(ctx); err != nil {
-			err = fmt.Errorf("start the statement that makes reads give way: %w", err)
-			if code := problem.SQLState(err); code == problem.CodeNoPrivilege || code == problem.CodeUndefinedObject {
-				return problem.New(SentryFix(Quote(db.User())), "%w", err)
-			}
-			return err
+		err = db.postSentry(ctx)
+		switch code := problem.SQLState(err); {
+		case code == problem.CodeNoPrivilege || code == problem.CodeUndefinedObject || code == problem.CodeTooManyConnections:
+			db.refused = time.Now()
+			return false, nil
+		case err != nil:
+			return false, fmt.Errorf("start the statement that makes reads give way: %w", err)
 		}
 	}
-	return errors.New("the statement that makes reads give way does not run on their server: the url must name one server, and no load balancer")
+	return false, errors.New("the statement that makes reads give way does not run on their server: the url must name one server, and no load balancer")
 }
 
 // postSentry returns when its sentry is on duty, or has found another.

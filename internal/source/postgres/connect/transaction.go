@@ -90,11 +90,14 @@ func (db *DB) transact(ctx context.Context, pool *pgxpool.Pool, mode Mode, do Wo
 	}
 	defer conn.Release()
 	pg := conn.Conn().PgConn()
+	unhurried := true
 	if mode.watched {
-		err = db.awaitSentry(ctx, pg, results)
+		unhurried, err = db.awaitSentry(ctx, pg, results)
 	}
-	if err == nil {
+	if unhurried {
 		err = do(ctx, conn.Conn())
+	} else if err == nil {
+		err = briefly(ctx, conn.Conn(), do)
 	}
 	if err == nil {
 		err = pg.Exec(ctx, mode.end).Close()

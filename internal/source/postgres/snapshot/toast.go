@@ -34,10 +34,11 @@ type Incomplete struct {
 // Unavailable if its row or its column is gone, or if it is in doubt which column that is. It returns the most bytes read for one row.
 // It waits out DDL, but gives way to it like any read.
 func (r *Reader) FillUnavailable(ctx context.Context, in *Incomplete, batch *source.Batch) (largest int, err error) {
-	rest := *in
+	rest, most := *in, len(in.Rows)
 	err = backoff.Poll(ctx, func() (bool, error) {
 		for len(rest.Rows) > 0 {
 			some := rest
+			some.Rows = some.Rows[:min(len(some.Rows), most)]
 			err := r.db.Read(ctx, func(ctx context.Context, conn *pgx.Conn) error {
 				t, err := r.lockByOID(ctx, conn, in.OID, in.Table.TableName)
 				if err != nil || t == nil {
@@ -54,6 +55,11 @@ func (r *Reader) FillUnavailable(ctx context.Context, in *Incomplete, batch *sou
 				largest = max(largest, size)
 				return err
 			})
+			if errors.Is(err, connect.ErrUnwatched) {
+				if most = len(some.Rows) / 2; most == 0 {
+					return false, err
+				}
+			}
 			if errors.Is(err, source.ErrGaveWay) {
 				return false, nil
 			}
