@@ -5,8 +5,10 @@ import (
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/test/fakeaws"
 	"github.com/sluice/sluice/test/rig"
 	"github.com/sluice/sluice/test/testbed"
 )
@@ -57,4 +59,26 @@ func TestAStoppedSinkShowsEverywhereAndEndsNoProcess(t *testing.T) {
 	s.Cloud.CreateStream("lake", 1)
 	s.await(shown("ok", 0), got("lake", "t", "cccc"))
 	s.awaitHealth(http.StatusOK, "streaming")
+}
+
+func TestStatusSaysThatAFullBufferHoldsTheStream(t *testing.T) {
+	sinks := []rig.Sink{{Type: "kinesis", Lines: "buffer = \"held\"\nbuffer_limit = \"16MB\""}}
+	s := postgresStory(t, rig.Config{Sinks: sinks}, "create table t (id int primary key, v text)")
+	s.start()
+	s.streamer.WaitForOutput(t, "snapshot done")
+	s.Cloud.SetFaults(fakeaws.Faults{Throttle: 1})
+	s.exec(fill(testbed.Postgres, "t", 500, "repeat('x', 100000)")...)
+	s.await(func(s *story) error {
+		if sink := s.Status().Sink("kinesis"); sink.BufferBytes < 4<<20 || !strings.Contains(sink.Error, "raise buffer_limit") {
+			return fmt.Errorf("the sink is %+v", sink)
+		}
+		return nil
+	})
+	if _, body := s.get("/healthz"); strings.Count(body, "sink kinesis") != 1 {
+		t.Errorf("/healthz answers %q", body)
+	}
+	s.streamer.Kill()
+	s.Cloud.SetFaults(fakeaws.Faults{})
+	s.CatchUp()
+	s.hasEachRow()
 }

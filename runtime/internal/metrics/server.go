@@ -87,9 +87,9 @@ func (r *Reporter) health() (healthy bool, text string) {
 			return false, fmt.Sprintf("sink %s is stopped: %v", name, buffer.Stopped)
 		}
 	}
-	for name, target := range r.targets() {
+	for _, target := range r.targets() {
 		if err := target.Failing(); err != nil {
-			return false, fmt.Sprintf("sink %s: %v", name, err)
+			return false, err.Error()
 		}
 	}
 	return true, "streaming"
