@@ -56,6 +56,10 @@ func TestAStoppedSinkShowsEverywhereAndEndsNoProcess(t *testing.T) {
 		t.Errorf("/livez answers %d %s", status, body)
 	}
 
+	s.stop()
+	s.said(s.Run(1, "run", "--until", "caught-up"), "error: sink lake: ")
+	s.start()
+
 	s.Cloud.CreateStream("lake", 1)
 	s.await(shown("ok", 0), got("lake", "t", "cccc"))
 	s.awaitHealth(http.StatusOK, "streaming")

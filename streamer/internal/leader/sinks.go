@@ -77,9 +77,10 @@ func (l *Leader) divert() {
 
 // backlog reports whether some buffer is still delivering, and why others are not.
 func (l *Leader) backlog() (delivering bool, stopped []error) {
-	for _, sink := range l.config.Sinks {
+	for i, sink := range l.config.Sinks {
 		if backlog := sink.Backlog(); backlog.Stopped != nil && backlog.Behind {
-			stopped = append(stopped, backlog.Stopped)
+			cause := gateway.Failed("", backlog.Stopped, "")
+			stopped = append(stopped, &gateway.Problem{Err: fmt.Errorf("sink %s: %s", l.config.Pipeline.Sinks[i].Name, cause.Message), Fix: cause.Fix})
 		} else {
 			delivering = delivering || backlog.Behind
 		}
