@@ -111,7 +111,11 @@ func (c *checker) readsRow(at hcl.Range) bool {
 func (c *checker) operand(e hclsyntax.Expression, want cty.Type) {
 	value := peek(e)
 	have := value.Type()
-	if have == cty.DynamicPseudoType || have == want || have == cty.String && !c.readsRow(e.Range()) {
+	constant := have == cty.String && !c.readsRow(e.Range())
+	if constant && want == cty.Number && value.IsKnown() && !value.IsNull() && startsWithDate.MatchString(value.AsString()) {
+		c.refuse(e.Range(), "A date is a string, not a number", dateAdvice)
+	}
+	if have == cty.DynamicPseudoType || have == want || constant {
 		return
 	}
 	advice := "Arithmetic, <, >, <= and >= take numbers only. Convert digits with tonumber, and test other text with == or startswith."
@@ -130,6 +134,8 @@ func booleanAdvice(have cty.Type) string {
 
 // comparable refuses two values that are never equal.
 func (c *checker) comparable(at hcl.Range, left hclsyntax.Expression, a cty.Value, right hclsyntax.Expression, b cty.Value) {
+	c.spelling(at, left, b)
+	c.spelling(at, right, a)
 	if !c.readsRow(at) || mayEqual(a, b) {
 		return
 	}
@@ -139,6 +145,21 @@ func (c *checker) comparable(at hcl.Range, left hclsyntax.Expression, a cty.Valu
 	}
 	c.refuse(at, fmt.Sprintf("%s is %s and %s is %s, so they are never equal",
 		c.name(left), describe(a.Type()), strings.Replace(c.name(right), "The value", "the other", 1), describe(b.Type())), advice)
+}
+
+// spelling refuses a constant that SQL would find equal to a value of the column, but that no value is spelled as.
+func (c *checker) spelling(at hcl.Range, operand hclsyntax.Expression, constant cty.Value) {
+	if constant.Type() != cty.String || !constant.IsKnown() || constant.IsNull() {
+		return
+	}
+	for _, r := range c.references {
+		if r.at != operand.Range() || r.column == nil {
+			continue
+		}
+		if advice := misspelled(r.column, constant.AsString()); advice != "" {
+			c.refuse(at, c.name(operand)+" is spelled in another way, so they are never equal", advice)
+		}
+	}
 }
 
 func mayEqual(a, b cty.Value) bool {
@@ -159,6 +180,9 @@ func (c *checker) member(e *hclsyntax.FunctionCallExpr) {
 		return
 	}
 	elements := slices.DeleteFunc(list.AsValueSlice(), cty.Value.IsNull)
+	for _, element := range elements {
+		c.spelling(e.Range(), e.Args[1], element)
+	}
 	if len(elements) > 0 && !slices.ContainsFunc(elements, func(element cty.Value) bool { return mayEqual(element, wanted) }) {
 		c.comparable(e.Range(), e.Args[1], wanted, e.Args[0], elements[0])
 	}

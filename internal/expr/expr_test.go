@@ -25,6 +25,7 @@ var table = &gateway.Table{
 		{Name: "ratio", Kind: gateway.KindFloat64}, {Name: "paid", Kind: gateway.KindBool}, {Name: "status", Kind: gateway.KindText},
 		{Name: "note", Kind: gateway.KindText}, {Name: "doc", Kind: gateway.KindJSON}, {Name: "at", Kind: gateway.KindTimestamp},
 		{Name: "tags", Kind: gateway.KindArray}, {Name: "raw", Kind: gateway.KindBytes}, {Name: "price", Kind: gateway.KindMoney},
+		{Name: "day", Kind: gateway.KindDate}, {Name: "owner", Base: "uuid"}, {Name: "code", Base: "bpchar", Length: 3},
 	},
 }
 
@@ -106,6 +107,7 @@ func TestValues(t *testing.T) {
 		{`[row.note, "<${row.note}>", coalesce(row.note, "x"), merge({}, row).note]`, "note=" + decomposed, strings.ReplaceAll(`["#","<#>","#","#"]`, "#", decomposed)},
 		{`[row.note, row.status, upper(row.note)]`, "status=é|note=" + decomposed, `["` + decomposed + `","é","É"]`},
 		{`[row.state, upper(row.state), local.names[row.status], local.names[row.note]]`, "status=a|note=b", `["a","A","A",null]`},
+		{`[for day in [row.day, row.at] : try(tonumber(replace(substr(day, 0, 10), "-", "")), null) >= 20240131]`, "day=2024-01-31", "[true,false]"},
 		{`[for row in [{a = 1}] : row.a]`, "", "[1]"},
 		{`[event.op, event.schema, event.table, event.ts_ms, event.id == event.position, length(event), before, before.id]`, "", `["u","public","orders",1700000000123,true,6,null,null]`},
 		{`[row.id == 2 && row.note == "", row.note == "" || row.id == 1, row.id == 1 ? "a" : row.note]`, "id=1|note=?", `[false,true,"a"]`},
@@ -199,6 +201,12 @@ func TestMistakes(t *testing.T) {
 		{expr.Where, `row.id`, "row.active != 0"},
 		{expr.Where, `!row.note`, "row.note is a string, not a boolean"},
 		{expr.Where, `row.at > "2020"`, "row.at is a string, not a number"},
+		{expr.Where, `row.day >= "2024-01-31"`, "a date is a string"},
+		{expr.Where, `row.day != "2024-01-31"`, "row.day is spelled in another way"},
+		{expr.Where, `"2024-01-31 18:00:22" == row.at`, "row.at is spelled in another way"},
+		{expr.Where, `contains(["b68a35a7-17ad-35b3-af2a-ae46edb4545a", "B68A35A7-17AD-35B3-AF2A-AE46EDB4545B"], row.owner)`, "row.owner is spelled in another way"},
+		{expr.Where, `row.at == "2024-01-31T18:00:22.000Z"`, "row.at is spelled in another way"},
+		{expr.Where, `row.code == "US"`, "row.code is spelled in another way"},
 		{expr.Where, `row.id > local.secret`, "invalid operand"},
 		{expr.Where, `row.note.a == 1`, "jsondecode"},
 		{expr.Where, `row.paid && lower(row.note, 1) == ""`, "too many function arguments"},
@@ -223,6 +231,7 @@ func TestMistakes(t *testing.T) {
 	}
 	for _, text := range []string{
 		`local.none == null || row.note == lower(local.none)`, `try(row.id + "x" > 1, false)`, `row.id > "5"`, `row.doc.a == "x" || row.doc.a == 1`, `row.doc.flag`,
+		`row.day == "2024-01-31Z" || row.day == "0000-00-00" || row.at == "2024-01-31T18:00:22Z" || row.at == "infinity" || row.code == "US "`,
 	} {
 		if _, err := compile(text, expr.Where); err != nil {
 			t.Errorf("%s: %v", text, err)

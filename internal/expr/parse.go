@@ -130,8 +130,9 @@ type reference struct {
 	path  hcl.Traversal
 	// kind is the type of its values other than null, as far as that is known.
 	kind cty.Type
-	// read is set when it is compiled.
-	read node
+	// read is set when it is compiled, and column if it starts at one.
+	read   node
+	column *gateway.Column
 }
 
 var eventFields = []string{"id", "op", "position", "schema", "table", "ts_ms"}

@@ -41,7 +41,8 @@ func (p *Program) resolve(r *reference, table *gateway.Table, find func(string) 
 			return p.use.mistake(r.at, fmt.Sprintf("There is no column %q in %s", r.field, table.TableName),
 				suggest.Question(r.field, names)+"Name a column that the table has, and that no table block hides from this expression.")
 		}
-		r.read, r.kind = p.column(table, i, r.root == "before"), typeOfColumn(&table.Columns[i])
+		r.column = &table.Columns[i]
+		r.read, r.kind = p.column(table, i, r.root == "before"), typeOfColumn(r.column)
 	}
 	for _, traverser := range r.path {
 		whole, to := r.read, stepOf(traverser)

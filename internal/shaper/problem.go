@@ -25,8 +25,8 @@ func apart(err error) (fix string, cause error) {
 }
 
 func rowProblem(change *gateway.Change, err error) *gateway.Problem {
-	_, cause := apart(err)
-	fix := "change the expression so that it can take this row, as try() does"
+	advice, cause := apart(err)
+	fix := advice + "Change the expression so that it can take this row"
 	switch _, inGroup := errors.AsType[groupError](err); {
 	case errors.Is(err, expr.ErrNotLogged):
 		fix = identityFix(change.Table) + ". The log keeps this change as it is, so also leave the table out of the sink's tables " +
