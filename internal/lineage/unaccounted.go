@@ -45,6 +45,9 @@ func (t *Tracker) unaccounted(book *ledger.Book, found source.Catalog, reasons m
 		}
 	}
 	for _, rule := range t.rules.List {
+		if _, messages := t.selection.MessagePrefix(rule.Table); messages {
+			continue // no catalog lists them, and no table has been one
+		}
 		tables := slices.DeleteFunc(slices.Clone(all), func(f followed) bool { return !shape.Follows(rule, f.TableName, shape.Past{Names: f.past.Names}) })
 		if len(tables) == 0 {
 			refuse(all, "the table block for %s matches no table, and this may be that table under a new name", rule.Table)

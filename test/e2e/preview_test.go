@@ -171,6 +171,17 @@ func TestPreviewReadsWithinABoundAndSaysSo(t *testing.T) {
 	})
 }
 
+func TestPreviewShowsTablesBesideABlockForMessages(t *testing.T) {
+	t.Parallel()
+	sink := customSink("file", "events", "body = row")
+	sink.Lines += "\ntable \"pg_messages.billing\" { body = row.content }"
+	s := notes(t, rig.Config{Prefixes: []string{"*"}, Pipeline: `table "pg_messages.audit" { mask = { content = "redact" } }`}, sink)
+	s.note(1, "orders", "paid")
+	if lines, notes := preview(t, s.Pipeline, 0); len(lines) != 1 {
+		t.Errorf("it shows %v, with the notes\n%s", lines, notes)
+	}
+}
+
 func TestPreviewNeverShowsWhatWasRenamedOutOfARule(t *testing.T) {
 	previewOnBoth(t, func(t *testing.T, db *testbed.Database, block func(string, ...string) string) {
 		db.Exec(t, `create table users (id int primary key, ssn varchar(20)); insert into users values (1, 'top-secret');
