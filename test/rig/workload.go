@@ -163,8 +163,12 @@ func (w *Workload) transact(pool *sql.DB, random *rand.Rand, pick func() int) er
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // fails once it is committed
+	n := pick()
 	for range 1 + random.IntN(4) {
-		n := pick()
+		// A key that changes twice at once tells a whole replay from one of last changes.
+		if random.IntN(2) == 0 {
+			n = pick()
+		}
 		last := w.initial(n)
 		query := fmt.Sprintf("select version, op from %s where n = %d order by version desc limit 1", w.journal(), n)
 		if err := tx.QueryRowContext(ctx, query).Scan(&last.version, &last.op); err != nil && !errors.Is(err, sql.ErrNoRows) {

@@ -133,6 +133,10 @@ func (r *round) createPipeline() {
 		Snapshot: fmt.Sprintf("split_rows = 30\nconcurrency = 3\nrows_per_second = %d\nattempt_timeout = \"20s\"\n"+
 			"hook \"pre_high_watermark\" {\ntable = %q\nsql = \"select %s(1)\"\n}", rate, r.db.Table("bulk"), sleep),
 	}
+	if r.shaped != nil {
+		// Changes overtake the rows that wait for this, and only a replay repairs that.
+		config.Snapshot += fmt.Sprintf("\nhook \"pre_high_watermark\" {\ntable = %q\nsql = \"select %s(0.3)\"\n}", r.db.Table("items"), sleep)
+	}
 	if r.autoReset {
 		config.Pipeline += `on_position_lost = "snapshot"`
 	}
