@@ -1,3 +1,7 @@
+//go:build !race
+
+// The race detector empties the pools of encoding/json at random, which would count as allocations.
+
 package expr_test
 
 import (

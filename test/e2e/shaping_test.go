@@ -39,7 +39,7 @@ func TestTheExamplesOfShaping(t *testing.T) {
 				if e.Op == "d" {
 					e.After = e.Before
 				}
-				line = strings.TrimSpace(e.Op+" "+string(e.Sluice.Group)) + " " + string(e.After) + "\n"
+				line = strings.TrimSpace(e.Op+" "+string(e.Group)) + " " + string(e.After) + "\n"
 			}
 			got += line
 		}

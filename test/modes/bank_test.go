@@ -121,6 +121,13 @@ func TestEveryTransactionKeepsTheTotal(t *testing.T) {
 			}
 			rounds++
 		})
+		// The faults may have held the snapshot up until now, and totals count only after it.
+		for seed := range uint64(20) {
+			if err := transfer(rand.New(rand.NewPCG(seed, 0))); err != nil {
+				t.Fatal(err)
+			}
+		}
+		p.CatchUp()
 
 		for i, s := range sinks {
 			events, resends := firstCopies(t, p, s)

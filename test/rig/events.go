@@ -48,8 +48,24 @@ type Event struct {
 		Kind, ID, Position string
 		Lane, Lanes        int
 		Replay             bool
-		Key, Group         json.RawMessage
+		Key                json.RawMessage
 	}
+	// Group is sluice.group, which the type above cannot gain without a break.
+	Group json.RawMessage `json:"-"`
+}
+
+// UnmarshalJSON reads a line.
+func (e *Event) UnmarshalJSON(line []byte) error {
+	type plain Event
+	if err := json.Unmarshal(line, (*plain)(e)); err != nil || !bytes.Contains(line, []byte(`"group":`)) {
+		return err
+	}
+	var rest struct {
+		Sluice struct{ Group json.RawMessage }
+	}
+	err := json.Unmarshal(line, &rest)
+	e.Group = rest.Sluice.Group
+	return err
 }
 
 // Events returns what a sink in the json format has stored, in the order of storing.

@@ -30,7 +30,7 @@ func (truth *Truth) CheckShaped(events []Event, promise Promise, wasReset bool) 
 	}
 	lanes, last, seen := map[string]int{}, map[string]string{}, map[string]bool{}
 	for i := range events {
-		e, group := &events[i], string(events[i].Sluice.Group)
+		e, group := &events[i], string(events[i].Group)
 		for _, image := range []json.RawMessage{e.Before, e.After} {
 			var row *shapedRow
 			if err := json.Unmarshal(image, &row); err != nil || row != nil && (!row.inside() || row.group() != group) {
