@@ -37,6 +37,9 @@ func (p *Program) compile(e hclsyntax.Expression) node {
 		if holds, ok := orderings[e.Op]; ok {
 			return order(p.compile(e.LHS), p.compile(e.RHS), holds, byHCL)
 		}
+		if compute, ok := integerArithmetic[e.Op]; ok {
+			return p.integers(p.compile(e.LHS), p.compile(e.RHS), compute, byHCL)
+		}
 		switch e.Op {
 		case hclsyntax.OpLogicalAnd, hclsyntax.OpLogicalOr:
 			return logic(p.compile(e.LHS), p.compile(e.RHS), e.Op == hclsyntax.OpLogicalOr, p.kindOf(e.RHS) == boolean, byHCL)

@@ -18,6 +18,7 @@ type timed struct {
 
 var common = []timed{
 	{"three comparisons", expr.Where, `row.id == local.tenant && row.status != "draft" && row.total > 9.5`},
+	{"shard", expr.Where, `(row.id + 1) % 4 == 3`},
 	{"conditional", expr.Where, `(row.paid ? row.total : 0) >= 100 || !(row.ratio < 0.1)`},
 	{"contains", expr.Where, `contains([1, 42, 99], row.id) && !contains(local.set, row.status) && startswith(row.note, "café")`},
 	{"member", expr.Where, `row.doc.items[1].sku == "b" && row.doc.missing.too == null`},
@@ -64,7 +65,7 @@ func TestCommonExpressionsAllocateNothing(t *testing.T) {
 }
 
 func BenchmarkExpression(b *testing.B) {
-	for _, c := range append(common, timed{"function by HCL", expr.Where, `upper(row.status) == "SHIPPED"`}, timed{"arithmetic by HCL", expr.Where, `row.id % 4 == 2`}) {
+	for _, c := range append(common, timed{"function by HCL", expr.Where, `upper(row.status) == "SHIPPED"`}, timed{"arithmetic by HCL", expr.Where, `row.total * 2 > 30`}) {
 		b.Run(c.name, func(b *testing.B) {
 			run := c.runner(b)
 			b.ReportAllocs()
