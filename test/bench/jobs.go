@@ -58,6 +58,8 @@ func (b *bench) jobs() []job {
 	for i := range 50 {
 		fifty.filters = append(fifty.filters, fmt.Sprint("row.id % 50 == ", i))
 	}
+	const gentle = "load_limit = 0.05"
+	writes, reads := b.pgbench(pg, "tpcb-like", ""), b.pgbench(pg, "select-only", "")
 	jobs := []job{
 		{"postgres-file", "Postgres backlog to a file", pgFile, recvlogical, rate, 0.9},
 		{"postgres-file-cpu", "the same, CPU", pgFile, recvlogical, cpu, 1.3},
@@ -80,7 +82,9 @@ func (b *bench) jobs() []job {
 		{"latency-snapshot", "the same, during a snapshot to that stdout", b.latency(pg, true, false), tap, p99, 10},
 		{"latency-snapshot-serial", "the same, with `concurrency = 1`", b.latency(pg, true, true), tap, p99, 10},
 		{"latency-no-wait", "the same, during an `exactly_once` snapshot, on a Redis without `WAIT`", b.latencyWithoutWait(pgTenth), nil, p99, 500},
-		{"load-limit", "`pgbench` during a snapshot at `load_limit = 0.05`", b.pgbench(pg, 0.05), b.pgbench(pg, 0), rate, 0.9},
+		{"load-limit", "`pgbench` during a snapshot at `load_limit = 0.05`", b.pgbench(pg, "tpcb-like", gentle), writes, rate, 0.9},
+		{"load-slot", "the same, with a slot and no snapshot", b.pgbench(pg, "tpcb-like", noSnapshot), writes, rate, 0},
+		{"load-reads", "`pgbench --select-only` during that snapshot", b.pgbench(pg, "select-only", gentle), reads, rate, 0.9},
 		{"filter", "a `where` of three comparisons that all rows pass", b.backlog(pg, filtered), pgFile, cpu, 1.25},
 		{"filter-sinks", "peak memory, 50 sinks with a `where` each", b.backlog(pg, fifty), nil, peak, 300},
 	}

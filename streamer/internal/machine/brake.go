@@ -1,9 +1,11 @@
 package machine
 
 import (
+	"math"
 	"slices"
 	"time"
 
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/state/ledger"
 )
 
@@ -96,6 +98,14 @@ func (b *brake) mayRead(now time.Time, query string) (bool, Effect) {
 	}
 	b.asking = true
 	return false, Ask{}
+}
+
+// throttled leaves only load_limit's share of the workers. They would all start together, and rest together.
+func throttled(snapshot gateway.Snapshot) gateway.Snapshot {
+	if snapshot.LoadLimit > 0 && snapshot.LoadLimit < 1 {
+		snapshot.Concurrency = int(math.Ceil(snapshot.LoadLimit * float64(snapshot.Concurrency)))
+	}
+	return snapshot
 }
 
 // rest keeps a worker idle for long enough that the reading which it began is within load_limit.

@@ -56,6 +56,8 @@ type Machine struct {
 	queue    []Effect
 	stopping bool
 	brake    brake
+	// stageRoom is what all attempts together may stage.
+	stageRoom int64
 	// fences has, for a table, the mark that the checkpoint must pass before it is read.
 	fences map[gateway.TableName]int
 }
@@ -63,6 +65,7 @@ type Machine struct {
 // New continues the stored jobs. Attempts of earlier leaders must be over.
 func New(config Config, head *ledger.Head, jobs []*ledger.Job) *Machine {
 	m := &Machine{config: config, head: head, Jobs: Jobs{tables: map[gateway.TableName][]*job{}, changed: map[*job]bool{}}}
+	m.config.Snapshot, m.stageRoom = throttled(config.Snapshot), 2*int64(config.Snapshot.Concurrency)*StageLimit
 	m.fences = map[gateway.TableName]int{}
 	for _, stored := range jobs {
 		j := m.Jobs.track(stored)

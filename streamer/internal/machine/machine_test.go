@@ -26,7 +26,7 @@ type bench struct {
 }
 
 func newBench(t *testing.T, snapshot gateway.Snapshot, withhold ...string) *bench {
-	snapshot.Concurrency, snapshot.SplitRows, snapshot.MaxAttempts, snapshot.AttemptTimeout = 1, 1000, 2, time.Hour
+	snapshot.Concurrency, snapshot.SplitRows, snapshot.MaxAttempts, snapshot.AttemptTimeout = max(snapshot.Concurrency, 1), 1000, 2, time.Hour
 	ids := 0
 	b := &bench{t: t, now: time.Unix(1e9, 0), job: &ledger.Job{Table: table.TableName, Sinks: []string{"a"}, Withhold: withhold, Needed: true}}
 	b.Machine = machine.New(machine.Config{
@@ -133,7 +133,7 @@ func TestWaitingIsNoFailure(t *testing.T) {
 }
 
 func TestAWorkerRestsForItsLoadLimit(t *testing.T) {
-	b := newBench(t, gateway.Snapshot{LoadLimit: 0.05})
+	b := newBench(t, gateway.Snapshot{LoadLimit: 0.05, Concurrency: 4})
 	b.Ended(b.now, b.openWhole(), attempt.Outcome{Result: attempt.Postponed, Reading: time.Second})
 	next[machine.Discard](b)
 	b.now = b.now.Add(19 * time.Second)

@@ -147,7 +147,7 @@ func (m *Machine) open(now time.Time, at *Point, j *job, piece *ledger.Piece, ra
 		a.RowsPerSecond = 0 // its rows are no more than the changes that it withheld
 	}
 	if j.work(piece).indivisible {
-		a.StageLimit *= 2 * int64(m.config.Snapshot.Concurrency)
+		a.StageLimit = m.stageRoom
 	}
 	j.work(piece).taken = true
 	m.attempts = append(m.attempts, a)

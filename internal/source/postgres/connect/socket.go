@@ -28,7 +28,7 @@ const (
 type Socket struct {
 	net.Conn
 	buffer *bufio.Reader
-	// Behind is set by the reading goroutine while what arrives is old, so that a pause costs no latency.
+	// Behind is set by the reading goroutine while what arrives is old or of no use, so that a pause costs little latency.
 	Behind bool
 	// lastReadShort says that the last read found little.
 	lastReadShort bool

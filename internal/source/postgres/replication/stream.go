@@ -48,9 +48,9 @@ type stream struct {
 	frames  *frameReader
 	decoder *pgoutput.Decoder
 	toast   toastFetcher
-	// at is the last boundary that was handed out, and returned is when the last batch was.
-	at         slot.Position
-	returnedAt time.Time
+	// at is the last boundary that was handed out, returnedAt is when the last batch was, and changedAt the last with a change.
+	at                    slot.Position
+	returnedAt, changedAt time.Time
 	// logTime is when the last transaction committed or the server last had nothing to send.
 	logTime time.Time
 	// silentFor is how long the server has been waited for in vain.
@@ -104,7 +104,9 @@ func (s *stream) Next(ctx context.Context, batch *source.Batch) error {
 		batch.Reset()
 		return err
 	}
-	s.returnedAt, batch.Time = time.Now(), s.logTime
+	if s.returnedAt, batch.Time = time.Now(), s.logTime; len(batch.Changes) > 0 {
+		s.changedAt = s.returnedAt
+	}
 	if d := s.decoder; d.Open == nil {
 		s.at.LSN, d.EndAwaited = pglogrepl.LSN(d.End), false
 		batch.End = s.at.Boundary()
@@ -215,7 +217,7 @@ func (s *stream) handle(ctx context.Context, batch *source.Batch, kind byte, bod
 		if inside && !d.InTransaction && s.client.silenceLimit() > defaultSilence {
 			s.client.SetSilenceLimit(defaultSilence)
 		}
-		s.frames.socket.Behind = data.ServerTime.UnixMicro()-d.CommitMicros > behindMicros
+		s.frames.socket.Behind = data.ServerTime.UnixMicro()-d.CommitMicros > behindMicros || s.quiet(batch)
 		if len(d.MissingToast) >= s.toast.limit {
 			return s.fetchToast(ctx, batch)
 		}
@@ -227,7 +229,7 @@ func (s *stream) handle(ctx context.Context, batch *source.Batch, kind byte, bod
 		}
 		if !d.InTransaction {
 			d.End = max(d.End, uint64(keepalive.ServerWALEnd))
-			s.frames.socket.Behind = false
+			s.frames.socket.Behind = s.quiet(batch)
 			if len(batch.Changes) == 0 {
 				s.logTime = time.Now()
 			}
@@ -236,6 +238,12 @@ func (s *stream) handle(ctx context.Context, batch *source.Batch, kind byte, bod
 		return nil
 	}
 	return pgoutput.ErrMalformed
+}
+
+// quiet reports whether no captured table has changed for long. The server still sends
+// a message for each commit to any other, and waking for all of them is dear.
+func (s *stream) quiet(batch *source.Batch) bool {
+	return len(batch.Changes) == 0 && s.decoder.Open == nil && time.Since(s.changedAt) > heartbeat
 }
 
 func (s *stream) fetchToast(ctx context.Context, batch *source.Batch) error {
