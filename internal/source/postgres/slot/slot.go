@@ -35,8 +35,11 @@ type State struct {
 	Publication catalog.Publication
 }
 
+// An ordinary session has a slot for one statement. If that was Create's, the session may have lost
+// the owner's name a moment before it lets go, so no other name counts there.
 const slotQuery = `
-SELECT coalesce(s.plugin, ''), coalesce(s.database, ''), coalesce(s.active_pid, 0), a.application_name,
+SELECT coalesce(s.plugin, ''), coalesce(s.database, ''), coalesce(s.active_pid, 0),
+       CASE WHEN a.backend_type IS DISTINCT FROM 'client backend' OR a.application_name ~ '^sluice_[0-9a-f]+$' THEN a.application_name END,
        coalesce(s.wal_status, ''), coalesce(to_jsonb(s) ->> 'invalidation_reason', ''),
        coalesce(s.confirmed_flush_lsn, '0/0')::text, coalesce(s.restart_lsn, '0/0')::text
 FROM pg_replication_slots s LEFT JOIN pg_stat_activity a ON a.pid = s.active_pid
