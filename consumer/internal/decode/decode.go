@@ -21,6 +21,7 @@ import (
 	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/internal/format/formats"
 	"github.com/sluice/sluice/internal/transport/awscall"
+	"github.com/sluice/sluice/internal/transport/bucket"
 )
 
 // Event is a decoded event and where it came from.
@@ -136,11 +137,7 @@ func (d *Decoder) fetch(ctx context.Context, pointer convention.Pointer) (body [
 		if d.caller, err = awscall.New(config, ""); err != nil {
 			return nil, err
 		}
-		d.bucket = s3.NewFromConfig(d.caller.Config, func(o *s3.Options) {
-			// Emulators and private endpoints have no host name for each bucket.
-			o.UsePathStyle = o.BaseEndpoint != nil
-			o.DisableLogOutputChecksumValidationSkipped = true
-		})
+		d.bucket = bucket.NewClient(d.caller)
 	}
 	explain := func(err error) error {
 		fix := "allow s3:GetObject on it, and read from the bucket's region"
@@ -149,9 +146,9 @@ func (d *Decoder) fetch(ctx context.Context, pointer convention.Pointer) (body [
 		}
 		return &gateway.Problem{Err: fmt.Errorf("overflow object %s: %w", pointer.URL, err), Fix: awscall.CommonFix(awscall.Code(err), fix)}
 	}
-	bucket, key, _ := convention.SplitURL(pointer.URL)
+	name, key, _ := convention.SplitURL(pointer.URL)
 	err = destination.Call(ctx, d.settings.Log, d.caller, "read "+pointer.URL, min(max(pointer.Size, 0), 1<<31-1), explain, func(ctx context.Context) error {
-		object, err := d.bucket.GetObject(ctx, &s3.GetObjectInput{Bucket: &bucket, Key: &key})
+		object, err := d.bucket.GetObject(ctx, &s3.GetObjectInput{Bucket: &name, Key: &key})
 		if err != nil {
 			return err
 		}

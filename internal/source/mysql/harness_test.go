@@ -226,6 +226,13 @@ func (r *rig) expect(want ...string) []gateway.Change {
 	return changes
 }
 
+func wantError(t *testing.T, want, err error) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Fatalf("got %v, want %v", err, want)
+	}
+}
+
 func wantProblem(t *testing.T, err error, mention string) *gateway.Problem {
 	t.Helper()
 	problem, ok := errors.AsType[*gateway.Problem](err)

@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -20,13 +19,6 @@ func (r *rig) wantFinding(level gateway.Level, mention string) {
 		return f.Level == level && strings.Contains(f.Message, mention) && (f.Fix != "" || level == gateway.OK)
 	}) {
 		r.t.Errorf("no finding mentions %q: %+v", mention, findings)
-	}
-}
-
-func wantUnready(t *testing.T, err error) {
-	t.Helper()
-	if !errors.Is(err, source.ErrReplicaUnready) {
-		t.Fatalf("got %v, want ErrReplicaUnready", err)
 	}
 }
 
@@ -75,13 +67,13 @@ func TestSplitsOnAReplica(t *testing.T) {
 		t.Log("its address comes to lead to one that is behind")
 		link.Retarget(sibling.Addr)
 		link.Cut()
-		wantUnready(t, r.Read(r.ctx, split, ignore))
+		wantError(t, source.ErrReplicaUnready, r.Read(r.ctx, split, ignore))
 
 		t.Log("one that is down stops only the splits")
 		link.Down()
-		wantUnready(t, r.AwaitReadable(r.ctx, nil))
+		wantError(t, source.ErrReplicaUnready, r.AwaitReadable(r.ctx, nil))
 		_, err := r.Bound(r.ctx, split, 1)
-		wantUnready(t, err)
+		wantError(t, source.ErrReplicaUnready, err)
 		r.wantFinding(gateway.Failure, "snapshot_url")
 		r.begin().exec("insert into t values (4)")
 		r.expect("c t id=4")

@@ -55,13 +55,6 @@ func (r *rig) impatiently(statement string) {
 	r.t.Logf("%s took %v", statement, time.Since(began).Round(time.Millisecond))
 }
 
-func wantGaveWay(t *testing.T, err error) {
-	t.Helper()
-	if !errors.Is(err, source.ErrGaveWay) {
-		t.Fatalf("got %v, want ErrGaveWay", err)
-	}
-}
-
 func TestAReadGivesWayToWhoeverWaitsForIt(t *testing.T) {
 	t.Parallel()
 	onBoth(t, func(t *testing.T, kind testbed.Kind) {
@@ -76,7 +69,7 @@ func TestAReadGivesWayToWhoeverWaitsForIt(t *testing.T) {
 		} {
 			ended := r.slow(call)
 			r.impatiently(statement)
-			wantGaveWay(t, <-ended)
+			wantError(t, source.ErrGaveWay, <-ended)
 		}
 	})
 }
@@ -89,7 +82,7 @@ func TestAReadDoesNotQueueForLong(t *testing.T) {
 		ctx, cancel := context.WithTimeout(r.ctx, 10*time.Second)
 		defer cancel()
 		_, err := r.Last(ctx, split)
-		wantGaveWay(t, err)
+		wantError(t, source.ErrGaveWay, err)
 	})
 }
 
@@ -158,7 +151,7 @@ func TestTheServerEndsTheReadOfAClientThatIsCutOff(t *testing.T) {
 			r.impatiently("alter table t comment '" + while + "'")
 			link.Resume()
 			if err := <-ended; err != nil || while != "idle" {
-				wantGaveWay(t, err)
+				wantError(t, source.ErrGaveWay, err)
 			}
 			if rows := r.read(gateway.Split{Table: split.Table}); len(rows) != 3 {
 				t.Errorf("the next read got %d rows", len(rows))
@@ -182,7 +175,7 @@ func TestWithFewConnectionsReadsAreBrief(t *testing.T) {
 		split.Where = slowly
 		ended := r.slow(func() error { return r.Read(r.ctx, split, ignore) })
 		r.impatiently("drop table t")
-		wantGaveWay(t, <-ended)
+		wantError(t, source.ErrGaveWay, <-ended)
 	})
 }
 

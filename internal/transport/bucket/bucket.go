@@ -48,12 +48,16 @@ func New(config aws.Config, use Use, url string) (*Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	client := s3.NewFromConfig(caller.Config, func(o *s3.Options) {
+	return &Bucket{caller: caller, client: NewClient(caller), use: use, name: name, prefix: prefix}, nil
+}
+
+// NewClient returns an S3 client whose calls go through a caller.
+func NewClient(caller *awscall.Caller) *s3.Client {
+	return s3.NewFromConfig(caller.Config, func(o *s3.Options) {
 		// Emulators and private endpoints have no host name for each bucket.
 		o.UsePathStyle = o.BaseEndpoint != nil
 		o.DisableLogOutputChecksumValidationSkipped = true
 	})
-	return &Bucket{caller: caller, client: client, use: use, name: name, prefix: prefix}, nil
 }
 
 // URL returns where Put keeps the named object.
