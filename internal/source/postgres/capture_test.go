@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -98,6 +99,27 @@ func TestNewTableWaitsForItsEarlierWriters(t *testing.T) {
 	f.Open("insert into p values (2, 1, 'began after, so it is in the log')")
 	commit()
 	f.Equal(f.Read(f.split("p")), "1|1|in neither the log nor a read")
+}
+
+// Other transactions go by while the catalog is read, and must not make a later writer look like an earlier one.
+func TestRestartOnABusyServerWaitsForNoLaterWriter(t *testing.T) {
+	f := shared(t, createT)
+	f.Start().Close()
+	f.Open("insert into t values (1, 'began after, so it is in the log')")
+	busy, stop := context.WithCancel(f.Ctx)
+	var traffic sync.WaitGroup
+	traffic.Go(func() {
+		for busy.Err() == nil {
+			_, _ = f.DB.Admin.ExecContext(f.Ctx, "select pg_current_xact_id()")
+		}
+	})
+	defer traffic.Wait()
+	defer stop()
+	for range 10 {
+		f.Reopen()
+		f.Equal(sourcetest.Names(f.Capture()), "t")
+		f.Source.Close()
+	}
 }
 
 // Before 17.5 the server goes on treating the table as unpublished once it has decoded the earlier writer.

@@ -30,25 +30,19 @@ const writerWait = 250 * time.Millisecond
 // A transaction keeps its locks until it is visible, also when it is prepared or waits for a standby.
 const writersQuery = `
 WITH locks AS MATERIALIZED (SELECT * FROM pg_locks WHERE granted)
-SELECT t.relation, x.transactionid::text::oid, age(x.transactionid)
+SELECT t.relation, x.transactionid::text::oid
 FROM locks t JOIN locks x USING (virtualtransaction)
 WHERE t.locktype = 'relation' AND t.mode IN ('RowExclusiveLock', 'AccessExclusiveLock')
   AND t.database = (SELECT oid FROM pg_database WHERE datname = current_database())
   AND x.locktype = 'transactionid' AND x.mode = 'ExclusiveLock'`
 
-type writer struct {
-	xid uint32
-	age int32
-}
-
 // loadWriters returns the running transactions that have written to each table.
-func (m *Manager) loadWriters(ctx context.Context) (map[uint32][]writer, error) {
-	writers := map[uint32][]writer{}
+func (m *Manager) loadWriters(ctx context.Context) (map[uint32][]uint32, error) {
+	writers := map[uint32][]uint32{}
 	err := m.db.Transact(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) error {
-		var table uint32
-		var w writer
-		return connect.EachRow(ctx, conn, writersQuery, nil, []any{&table, &w.xid, &w.age}, func() {
-			writers[table] = append(writers[table], w)
+		var table, xid uint32
+		return connect.EachRow(ctx, conn, writersQuery, nil, []any{&table, &xid}, func() {
+			writers[table] = append(writers[table], xid)
 		})
 	})
 	if err != nil {
@@ -74,9 +68,9 @@ func (m *Manager) AwaitHeldCommits(ctx context.Context, sel *selection.Selection
 		still := map[uint32]bool{}
 		for _, r := range sel.Selected {
 			for _, member := range r.Family() {
-				for _, w := range writers[member.OID] {
-					if waiting == nil || waiting[w.xid] {
-						still[w.xid] = true
+				for _, xid := range writers[member.OID] {
+					if waiting == nil || waiting[xid] {
+						still[xid] = true
 					}
 				}
 			}
@@ -175,7 +169,7 @@ func (m *Manager) restateOptions(ctx context.Context, conn *pgx.Conn, next catal
 
 // trackNewTables records the writers of tables that are new to this process, and reports whether there were any.
 func (m *Manager) trackNewTables(ctx context.Context, p *catalog.Publication, published []*selection.Relation) (found bool, err error) {
-	var writers map[uint32][]writer
+	var writers map[uint32][]uint32
 	tables := make(map[string]*readiness, len(published))
 	for _, r := range published {
 		identity := r.Identity()
@@ -193,9 +187,9 @@ func (m *Manager) trackNewTables(ctx context.Context, p *catalog.Publication, pu
 		recent := m.tables != nil || slices.Contains(p.Comment.Pending, r.OID)
 		ready := &readiness{unrecorded: recent && p.Managed}
 		for _, member := range r.Family() {
-			for _, w := range writers[member.OID] {
-				if recent || r.MembershipAge >= 0 && w.age > r.MembershipAge {
-					ready.writers, ready.unrecorded, found = append(ready.writers, w.xid), p.Managed, true
+			for _, xid := range writers[member.OID] {
+				if recent || r.PublishedBy != 0 && catalog.BeganBefore(xid, r.PublishedBy) {
+					ready.writers, ready.unrecorded, found = append(ready.writers, xid), p.Managed, true
 				}
 			}
 		}
@@ -208,7 +202,7 @@ func (m *Manager) trackNewTables(ctx context.Context, p *catalog.Publication, pu
 }
 
 func (m *Manager) dropEndedWriters(ctx context.Context, published []*selection.Relation) (waiting bool, err error) {
-	var writers map[uint32][]writer
+	var writers map[uint32][]uint32
 	for _, r := range published {
 		ready := m.tables[r.Identity()]
 		if len(ready.writers) == 0 {
@@ -222,8 +216,8 @@ func (m *Manager) dropEndedWriters(ctx context.Context, published []*selection.R
 		}
 		running := map[uint32]bool{}
 		for _, member := range r.Family() {
-			for _, w := range writers[member.OID] {
-				running[w.xid] = true
+			for _, xid := range writers[member.OID] {
+				running[xid] = true
 			}
 		}
 		ready.writers = slices.DeleteFunc(ready.writers, func(xid uint32) bool { return !running[xid] })

@@ -32,9 +32,9 @@ type Relation struct {
 	// Membership is the oid of the catalog row that publishes it, or 0. Taking
 	// a table out and putting it back makes a new row.
 	Membership uint32
-	// MembershipAge counts the transactions since the one that wrote that row.
-	MembershipAge int32
-	rowFilter     bool
+	// PublishedBy is the transaction that wrote that row, or 0 if it is too old to be compared with a running one.
+	PublishedBy uint32
+	rowFilter   bool
 	// Implied says that the publication has it as one of all tables, or of its schema's. In
 	// the second case, Moved is the transaction that put it into that schema.
 	Implied bool
@@ -55,7 +55,7 @@ type Relation struct {
 const relationsQuery = `
 SELECT c.oid, n.nspname, c.relname, c.relkind, coalesce(i.inhparent, 0),
        coalesce(r.oid, s.oid, CASE WHEN p.puballtables THEN p.oid END, 0),
-       coalesce(age(coalesce(r.xmin, s.xmin, p.xmin)), 0), %s,
+       CASE WHEN age(coalesce(r.xmin, s.xmin, p.xmin)) BETWEEN 0 AND 2147483646 THEN coalesce(r.xmin, s.xmin, p.xmin) ELSE '0' END, %s,
        r.oid IS NULL AND (s.oid IS NOT NULL OR p.puballtables IS TRUE),
        coalesce(CASE WHEN r.oid IS NULL AND s.oid IS NOT NULL THEN
                     (SELECT d.xmin FROM pg_depend d WHERE d.classid = 'pg_class'::regclass AND d.objid = c.oid AND d.objsubid = 0
@@ -86,7 +86,7 @@ func loadRelations(ctx context.Context, conn *pgx.Conn, publication string) ([]*
 	byOID := map[uint32]*Relation{}
 	err := connect.EachRow(ctx, conn, query, []any{publication},
 		[]any{&row.OID, &row.Name.Schema, &row.Name.Name, &row.kind, &parent,
-			&row.Membership, &row.MembershipAge, &row.rowFilter, &row.Implied, &row.Moved, &row.Attached.XID, &row.Attached.Command},
+			&row.Membership, &row.PublishedBy, &row.rowFilter, &row.Implied, &row.Moved, &row.Attached.XID, &row.Attached.Command},
 		func() {
 			r := row
 			relations, parents, byOID[r.OID] = append(relations, &r), append(parents, parent), &r
