@@ -23,7 +23,6 @@ import (
 	"github.com/sluice/sluice/consumer/internal/order"
 	"github.com/sluice/sluice/consumer/internal/progress"
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/format"
 	"github.com/sluice/sluice/internal/transport/awscall"
 )
 
@@ -51,6 +50,9 @@ type Options struct {
 	Store Store
 	// Spool is needed to read a txn_consistent sink from SQS, and is not used otherwise.
 	Spool Spool
+	// Markers asks for the events that begin and end a snapshot, if the sink has snapshot_markers.
+	// The handler must then obey Event.SweepBelow, since events below it are dropped.
+	Markers bool
 	// StopAtEnd makes Read return when it has caught up, instead of waiting for more.
 	StopAtEnd bool
 
@@ -88,7 +90,7 @@ func (o *Options) prepare(ctx context.Context) (*decode.Decoder, error) {
 	if o.Mode != "" && o.Mode != gateway.LowLatency && o.Mode != gateway.DDLConsistent && o.Mode != gateway.TxnConsistent {
 		return nil, &gateway.Problem{Err: fmt.Errorf("there is no mode %q", o.Mode), Fix: `use "low_latency", "ddl_consistent" or "txn_consistent"`}
 	}
-	return decode.New(ctx, decode.Settings{Format: o.Format, Mode: o.Mode, Registry: o.Registry, SchemaDir: o.SchemaDir, AWS: o.aws, Log: o.Log})
+	return decode.New(ctx, decode.Settings{Format: o.Format, Mode: o.Mode, Markers: o.Markers, Registry: o.Registry, SchemaDir: o.SchemaDir, AWS: o.aws, Log: o.Log})
 }
 
 func (o *Options) aws(ctx context.Context) (aws.Config, error) {
@@ -110,9 +112,9 @@ func (o *Options) needStore() {
 
 // batch returns the events that the store does not know to be old.
 func (o *Options) batch(ctx context.Context, decoder *decode.Decoder, events []*decode.Event, merged bool) (batch Batch, err error) {
-	events = slices.DeleteFunc(events, func(e *decode.Event) bool { return e.Kind != format.Row && e.Kind != format.DDL })
+	events = slices.DeleteFunc(events, func(e *decode.Event) bool { return !e.IsChange() })
 	if o.Store != nil && !decoder.Bare {
-		events, batch.Positions, err = order.Newer(ctx, events, o.Store.Load)
+		events, batch.Positions, err = order.Newer(ctx, events, o.Markers, o.Store.Load)
 	}
 	batch.Events = publish(events, merged)
 	return batch, err

@@ -13,7 +13,7 @@ import (
 // Unavailable stands for a large Postgres value that did not change and was not logged: keep the one that you have.
 const Unavailable = format.Unavailable
 
-// Event is a row's change, a TRUNCATE or a DDL.
+// Event is a row's change, a TRUNCATE, a DDL or, with Options.Markers, the begin or end of a snapshot.
 type Event struct {
 	Op    gateway.Op
 	Table gateway.TableName
@@ -32,11 +32,17 @@ type Event struct {
 	// Columns is the table's columns after a DDL.
 	Columns []Column
 
+	// Rows is, at a snapshot's end, how many it sent to the sink over all lanes. SweepBelow is zero unless it
+	// read all of a table that has a key. Every row of the table whose last event has a lower Position is then gone.
+	Rows       int64
+	SweepBelow gateway.Position
+
 	ID       string
 	Position gateway.Position
 	Lane     int
-	// OneLane marks a TRUNCATE or DDL that is handed over once for each lane. Such
-	// a TRUNCATE clears only the rows that came on its Lane with a lower Position.
+	// OneLane marks a TRUNCATE, DDL or marker that is handed over once for each lane. Such
+	// a TRUNCATE clears only the rows that came on its Lane with a lower Position, and such an
+	// end sweeps only those of its Lane. Read leaves it unset on the last lane's end, which sweeps all.
 	OneLane bool
 	// Replay marks a change that was sent again to overrule an older snapshot row.
 	Replay bool
@@ -87,7 +93,8 @@ func publish(events []*decode.Event, merged bool) []Event {
 		published[i] = Event{
 			Op: e.Op, Table: e.Table, Key: e.Key, Group: e.Group, Before: e.Before, After: e.After, Statement: e.Statement,
 			ID: e.ID, Position: e.Position, Lane: e.Lane, Replay: e.Replay, Transaction: e.Transaction, Line: e.Line,
-			OneLane: !merged && (e.Op == gateway.OpTruncate || e.Op == gateway.OpDDL),
+			Rows: e.Summary.Rows, SweepBelow: e.Summary.SweepBelow,
+			OneLane: !merged && !e.AllLanes && (e.Op == gateway.OpTruncate || e.IsBarrier()),
 		}
 		if e.Micros != 0 {
 			published[i].Time = time.UnixMicro(e.Micros).UTC()

@@ -29,6 +29,7 @@ type checkpoint struct {
 	Version int               `json:"version"`
 	Source  string            `json:"source"`
 	Cursors map[string]string `json:"cursors,omitempty"`
+	Ends    order.Ends        `json:"ends,omitempty"`
 	order.State
 }
 
@@ -143,6 +144,10 @@ func (r *reader) round(ctx context.Context) error {
 		}
 		events, gap = r.merger.Take()
 		r.checkpoint.State = r.merger.State()
+	} else {
+		for _, e := range events {
+			r.checkpoint.Ends.Note(e)
+		}
 	}
 	batch, err := r.batch(ctx, r.decoder, events, r.merger != nil)
 	if err != nil {
@@ -182,7 +187,7 @@ func (r *reader) add(events []*decode.Event) error {
 // readsIn reports whether a reader in this mode can keep its promise with such an event.
 func readsIn(mode gateway.Mode, e *decode.Event) bool {
 	switch {
-	case mode == gateway.LowLatency:
+	case mode == gateway.LowLatency || e.Kind.IsMarker():
 		return true
 	case mode == "":
 		return e.Kind == format.Row && e.Transaction == ""

@@ -5,7 +5,7 @@ import "strconv"
 // Op says what a change does.
 type Op byte
 
-// The operations. All but OpDDL appear as the letter in the json format.
+// The operations. Those up to OpTruncate appear as the letter in the json format.
 const (
 	OpRead     Op = 'r' // a snapshot row
 	OpCreate   Op = 'c'
@@ -13,13 +13,33 @@ const (
 	OpDelete   Op = 'd'
 	OpTruncate Op = 't'
 	OpDDL      Op = 's' // a change of a table's definition
+	// The markers enclose a table's snapshot, for a sink that asks for them.
+	OpSnapshotBegin Op = 'b'
+	OpSnapshotEnd   Op = 'e'
 )
 
 func (o Op) String() string {
-	if o == OpDDL {
+	switch o {
+	case OpDDL:
 		return "ddl"
+	case OpSnapshotBegin:
+		return "snapshot_begin"
+	case OpSnapshotEnd:
+		return "snapshot_end"
 	}
 	return string(rune(o))
+}
+
+// IsMarker reports whether it begins or ends a snapshot.
+func (o Op) IsMarker() bool { return o == OpSnapshotBegin || o == OpSnapshotEnd }
+
+// Summary is what the end of a snapshot tells.
+type Summary struct {
+	// Rows counts the rows that the sink was sent, over all lanes and without resends.
+	Rows int64
+	// SweepBelow is zero unless the snapshot read all of a table that has a key. Every row
+	// that was last sent with a lower position is then gone.
+	SweepBelow Position
 }
 
 // Presence says whether a Value holds data.
@@ -82,9 +102,14 @@ type Change struct {
 	Previous *Table
 	// Group is the value of a sink's group, as JSON, or nil if the sink gives the table none.
 	Group []byte
+	// Summary is set on OpSnapshotEnd alone.
+	Summary *Summary
+	// Repair marks a delete that takes a key, which is all that Before has, out of Group. After is
+	// the row that has the key now, or nil. A sink drops the delete if that row belongs there.
+	Repair bool
 }
 
-// KeyRow returns the row that holds the change's key: nil for DDL and TRUNCATE.
+// KeyRow returns the row that holds the change's key: nil for DDL, TRUNCATE and markers.
 func (c *Change) KeyRow() Row {
 	if c.After != nil {
 		return c.After

@@ -65,6 +65,8 @@ type Sink struct {
 	Tables Patterns
 	Ops    []Op
 	Rules  []SinkRule
+	// SnapshotMarkers has each lane told when a table's snapshot begins and ends.
+	SnapshotMarkers bool
 	// Overflow is an s3:// prefix that holds events too large for a message.
 	Overflow string
 	// Buffer, if set, is an s3:// prefix or a folder that holds the sink's messages while it is
@@ -80,8 +82,14 @@ func (s *Sink) IsLocal() bool { return s.Type == "file" || s.Type == "stdout" }
 // TakesTable reports whether the sink's tables filter lets the table pass.
 func (s *Sink) TakesTable(table TableName) bool { return s.Tables == nil || s.Tables.Match(table) }
 
-// TakesOp reports whether the sink's ops filter lets the operation pass. It never stops DDL.
-func (s *Sink) TakesOp(op Op) bool { return s.Ops == nil || op == OpDDL || slices.Contains(s.Ops, op) }
+// TakesOp reports whether the sink's ops filter lets the operation pass. It never stops DDL, and
+// markers go by SnapshotMarkers.
+func (s *Sink) TakesOp(op Op) bool {
+	if op.IsMarker() {
+		return s.SnapshotMarkers
+	}
+	return s.Ops == nil || op == OpDDL || slices.Contains(s.Ops, op)
+}
 
 // Registry is where an avro sink keeps its schemas.
 type Registry struct {

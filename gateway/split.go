@@ -17,6 +17,8 @@ type Split struct {
 	Range Range `json:"range"`
 	// Where is an SQL condition that rows must also meet, or "".
 	Where string `json:"where,omitempty"`
+	// Keys, if not empty, limits the rows to those that the database finds by these keys.
+	Keys []Key `json:"keys,omitempty"`
 	// Part, if not "", limits the rows to one partition. Identity, if not "", tells the table and
 	// its columns from others that have taken their names. Only the source can read the two.
 	Part     string `json:"part,omitempty"`

@@ -147,3 +147,12 @@ func (t *Table) KeyOf(row Row) Key {
 	}
 	return key
 }
+
+// RowOf returns a row that has a key's values, and whose other columns are Absent.
+func (t *Table) RowOf(key Key) Row {
+	row := slices.Repeat(Row{{Presence: Absent}}, len(t.Columns))
+	for i, column := range t.Key {
+		row[column] = Value{Data: key[i]}
+	}
+	return row
+}

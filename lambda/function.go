@@ -100,8 +100,10 @@ func (f *function) handle(ctx context.Context, p *payload) (any, error) {
 		return f.pipeline.Status(early)
 	case p.Check != nil:
 		return f.check(early)
+	case p.Reset != nil && p.Reset.Sink != nil:
+		return f.resetSink(early, p.Reset)
 	case p.Reset != nil:
-		return f.destroy("reset", p.Reset, func() error {
+		return f.destroy("reset", &p.Reset.destruction, func() error {
 			return f.pipeline.Reset(early, pipeline.ResetOptions{Force: p.Reset.Force})
 		})
 	}
@@ -147,6 +149,17 @@ func (f *function) check(ctx context.Context) (any, error) {
 		return nil, errors.New("the check failed:\n" + strings.Join(failures, "\n"))
 	}
 	return map[string]any{"ok": true, "findings": findings}, nil
+}
+
+func (f *function) resetSink(ctx context.Context, r *reset) (any, error) {
+	if r.Pipeline != f.name {
+		return nil, &gateway.Problem{
+			Err: fmt.Errorf("nothing was reset: the payload names pipeline %.100q, and this function's is %q", r.Pipeline, f.name),
+			Fix: fmt.Sprintf(`if this is the one you mean, send {"reset":{"pipeline":%q,"sink":%.100q}}`, f.name, *r.Sink),
+		}
+	}
+	asked, err := f.pipeline.ResetSink(ctx, *r.Sink)
+	return map[string]any{"ok": true, "pipeline": f.name, "sink": *r.Sink, "id": asked.ID, "needs_restart": asked.NeedsRestart}, err
 }
 
 func (f *function) destroy(command string, d *destruction, do func() error) (any, error) {

@@ -26,7 +26,7 @@ type payload struct {
 	Snapshot  *snapshot       `json:"snapshot"`
 	Status    *status         `json:"status"`
 	Check     *struct{}       `json:"check"`
-	Reset     *destruction    `json:"reset"`
+	Reset     *reset          `json:"reset"`
 	Teardown  *destruction    `json:"teardown"`
 	Terraform *terraform      `json:"tf"`
 }
@@ -53,6 +53,12 @@ type destruction struct {
 	Force    bool   `json:"force"`
 	// Yes is the flag's field. The name is consent enough, unless this says no.
 	Yes *bool `json:"yes"`
+}
+
+type reset struct {
+	destruction
+	// Sink is a pointer, so that an empty name is not taken for the whole pipeline.
+	Sink *string `json:"sink"`
 }
 
 func (d *destruction) declined() bool { return d != nil && d.Yes != nil && !*d.Yes }
@@ -91,7 +97,9 @@ func parsePayload(data []byte) (*payload, error) {
 		return nil, fmt.Errorf("the payload holds %s; send one command at a time", strings.Join(commands, " and "))
 	case p.Attempt == nil && len(data) > maxCommand:
 		return nil, tooLarge(len(data), maxCommand)
-	case p.Reset.declined() || p.Teardown.declined():
+	case p.Reset != nil && p.Reset.Sink != nil && p.Reset.Force:
+		return nil, errors.New("force is for the slot, which a reset of one sink leaves alone; leave it out")
+	case p.Reset != nil && p.Reset.declined() || p.Teardown.declined():
 		return nil, errors.New("yes is false, and a function cannot ask; leave it out, or set it to true")
 	case p.Terraform != nil && !slices.Contains([]string{"create", "update", "delete"}, p.Terraform.Action):
 		return nil, fmt.Errorf(`tf.action is "create", "update" or "delete", not %.40q`, p.Terraform.Action)
@@ -123,10 +131,10 @@ func explain(err error) error {
 		want := map[reflect.Kind]string{
 			reflect.Bool: "true or false", reflect.String: "a string", reflect.Slice: `a list, such as ["public.orders"]`, reflect.Struct: "an object, such as {}",
 		}[wrong.Type.Kind()]
-		return fmt.Errorf("the payload's %s takes %s", wrong.Field, want)
+		return fmt.Errorf("the payload's %s takes %s", strings.Replace(wrong.Field, ".destruction", "", 1), want)
 	}
 	if field, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
-		return fmt.Errorf("the payload has an unknown field %.80s; %s; snapshot takes tables, sink, where, wait, cancel, dismiss, pause and resume; reset and teardown take pipeline, force and yes",
+		return fmt.Errorf("the payload has an unknown field %.80s; %s; snapshot takes tables, sink, where, wait, cancel, dismiss, pause and resume; reset and teardown take pipeline, force and yes, and reset also sink",
 			field, payloadHelp)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -135,8 +135,10 @@ func (d *direct) flush(ctx context.Context) error {
 func (d *direct) finish(outcome *attempt.Outcome, err error) {
 	d.stopWatch()
 	d.watcher.Wait()
+	outcome.Taken = map[string]int64{}
 	for _, sink := range d.sinks {
 		if sink.Sink != nil {
+			outcome.Taken[sink.name] = sink.Tally().Rows
 			sink.Close()
 		}
 	}

@@ -109,29 +109,7 @@ func wipe(ctx context.Context, config wiring.Streamer, lease state.Lease, how wi
 		return err
 	}
 	if !how.keepsBuffers && old.Owner != "" {
-		discardBuffers(ctx, config, lease, old.Owner, deliveries)
+		term.DiscardBuffers(ctx, config, lease, old.Owner, deliveries, config.Pipeline.Sinks)
 	}
 	return state.Sweep(ctx, lease, nil)
-}
-
-// discardBuffers deletes the segments that the state has just dropped, and any that it never listed.
-// A bucket that cannot be reached must not keep the slot alive, so it is only named.
-func discardBuffers(ctx context.Context, config wiring.Streamer, lease state.Lease, owner string, deliveries map[string]*ledger.Delivery) {
-	folders := map[string]bool{}
-	for name, record := range deliveries {
-		if record.Segments != nil {
-			config.Log.Warn("discarding what a sink's buffer has not delivered", "sink", name, "bytes", record.Bytes, "folder", record.Segments.Folder)
-			folders[record.Segments.Folder] = true
-		}
-	}
-	for _, sink := range config.Pipeline.Sinks {
-		if sink.Buffer != "" {
-			folders[ledger.BufferFolder(config.Pipeline.Name, &sink)] = true
-		}
-	}
-	for folder := range folders {
-		if err := config.Buffers.Discard(ctx, folder, owner, lease.Err); err != nil {
-			config.Log.Warn("could not delete a buffer's segments, which hold table data", "cause", err, "fix", "delete "+folder+owner+"-*")
-		}
-	}
 }

@@ -18,24 +18,43 @@ import (
 
 // destruction is a command that drops things, and so says which and asks first.
 type destruction struct {
-	plan func(config *gateway.Pipeline, force bool, buffers string) string
+	plan func(ctx context.Context, t target, force bool) (string, error)
 	do   func(ctx context.Context, t target, force bool) error
 }
 
 func (a *app) resetCommand() *cobra.Command {
-	return a.destructive(&cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "reset [FILE]",
-		Short: "Start over from a new snapshot",
-		Long: `Drop the slot and forget the position, so that the streamer starts over from a new snapshot.
-Use it after the position was lost, and to change a sink's lanes or partition_by.`,
-		Example: "  sluice reset shop.hcl\n  sluice reset shop.hcl --yes",
-	}, destruction{
-		plan: func(config *gateway.Pipeline, force bool, buffers string) string {
-			return fmt.Sprintf("Resetting pipeline %q drops:\n", config.Name) + slotLine(config, force) +
-				"  - the position and the snapshots' progress, " + stateOf(config) + "\n" + buffers +
-				"A streamer then starts over. Deletes that it has not sent by now are not recovered."
+		Short: "Start one sink, or the whole pipeline, over from a new snapshot",
+		Long: `With --sink, start one sink over from a snapshot of its own, and keep the slot and the other sinks.
+That is how its lanes, partition_by and group change.
+
+Without it, drop the slot and forget the position, so that all sinks start over. Do that only once the position is lost.`,
+		Example: "  sluice reset shop.hcl --sink search\n  sluice reset shop.hcl --yes",
+	}
+	sink := cmd.Flags().String("sink", "", "start only the sink `NAME` over")
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		switch {
+		case cmd.Flags().Changed("sink") && *sink == "":
+			return usagef("--sink is empty: name a sink, or leave the flag out to reset the whole pipeline")
+		case cmd.Flags().Changed("sink") && cmd.Flags().Changed("force"):
+			return usagef("--force is for the slot, which --sink leaves alone: leave it out")
+		}
+		return nil
+	}
+	return a.destructive(cmd, destruction{
+		plan: func(ctx context.Context, t target, force bool) (string, error) {
+			if *sink != "" {
+				return planSinkReset(ctx, t, *sink)
+			}
+			return fmt.Sprintf("Resetting pipeline %q drops:\n", t.config.Name) + slotLine(t.config, force) +
+				"  - the position and the snapshots' progress, " + stateOf(t.config) + "\n" + bufferLines(ctx, t, "") +
+				"A streamer then starts over. Deletes that it has not sent by now are recovered only by snapshot_markers or `sluice verify --repair`.", nil
 		},
 		do: func(ctx context.Context, t target, force bool) error {
+			if *sink != "" {
+				return a.resetSink(ctx, t, *sink)
+			}
 			if err := t.Reset(ctx, pipeline.ResetOptions{Force: force}); err != nil {
 				return err
 			}
@@ -45,6 +64,36 @@ Use it after the position was lost, and to change a sink's lanes or partition_by
 	})
 }
 
+func planSinkReset(ctx context.Context, t target, name string) (string, error) {
+	i := slices.IndexFunc(t.config.Sinks, func(s gateway.Sink) bool { return s.Name == name })
+	if i < 0 {
+		_, err := t.ResetSink(ctx, name) // it refuses, and lists the names
+		return "", err
+	}
+	plan := fmt.Sprintf("Resetting sink %s of pipeline %q starts it over, with the lanes and groups of this file", name, t.config.Name)
+	if buffer := bufferLines(ctx, t, name); buffer != "" {
+		plan += ", and drops:\n" + buffer
+	} else {
+		plan += ".\n"
+	}
+	if t.config.Sinks[i].TakesOp(gateway.OpRead) {
+		plan += "It gets a new snapshot of its tables, and no TRUNCATE. "
+	}
+	return plan + "Where a key changes lanes, only its position tells old events from new.\nThe slot and the other sinks are left alone.", nil
+}
+
+func (a *app) resetSink(ctx context.Context, t target, name string) error {
+	reset, err := t.ResetSink(ctx, name)
+	switch {
+	case err != nil:
+	case reset.NeedsRestart:
+		a.stdout.printf("Sink %s starts over when a streamer starts with this file. Stop any that runs, and then: sluice run %s\n", name, shellWord(t.file))
+	default:
+		a.stdout.printf("Sink %s starts over. A running streamer does that by itself; to start one: sluice run %s\n", name, shellWord(t.file))
+	}
+	return err
+}
+
 func (a *app) teardownCommand() *cobra.Command {
 	return a.destructive(&cobra.Command{
 		Use:     "teardown [FILE]",
@@ -52,12 +101,13 @@ func (a *app) teardownCommand() *cobra.Command {
 		Long:    "Stop a running streamer, and drop the slot, the publication that Sluice created, and the state. Tables and sinks are left alone.",
 		Example: "  sluice teardown shop.hcl\n  sluice teardown shop.hcl --yes",
 	}, destruction{
-		plan: func(config *gateway.Pipeline, force bool, buffers string) string {
+		plan: func(ctx context.Context, t target, force bool) (string, error) {
+			config := t.config
 			plan := fmt.Sprintf("Tearing down pipeline %q stops its streamer and drops:\n", config.Name) + slotLine(config, force)
 			if config.Source.Type == "postgres" {
 				plan += fmt.Sprintf("  - publication %s, if Sluice created it\n", config.Source.Publication)
 			}
-			return plan + "  - its state, " + stateOf(config) + "\n" + buffers + "Changes that it has not sent by now will not be sent."
+			return plan + "  - its state, " + stateOf(config) + "\n" + bufferLines(ctx, t, "") + "Changes that it has not sent by now will not be sent.", nil
 		},
 		do: func(ctx context.Context, t target, force bool) error {
 			if err := t.Teardown(ctx, pipeline.TeardownOptions{Force: force}); err != nil {
@@ -76,7 +126,11 @@ func (a *app) destructive(cmd *cobra.Command, d destruction) *cobra.Command {
 	cmd.Flags().BoolVar(&force, "force", false, "also drop a slot that this state did not create, which may be another deployment's")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withPipeline(cmd.Context(), args, func(t target) error {
-			a.note("%s", d.plan(t.config, force, bufferLines(cmd.Context(), t)))
+			plan, err := d.plan(cmd.Context(), t, force)
+			if err != nil {
+				return t.withFix(err)
+			}
+			a.note("%s", plan)
 			if !yes {
 				if err := a.confirm(cmd.Context()); err != nil {
 					return err
@@ -121,14 +175,15 @@ func slotLine(config *gateway.Pipeline, force bool) string {
 	return line + "\n"
 }
 
-func bufferLines(ctx context.Context, t target) (lines string) {
+// bufferLines is about one sink or, if only is "", all.
+func bufferLines(ctx context.Context, t target, only string) (lines string) {
 	sinks, err := t.Sinks(ctx)
 	// A state that cannot be read is one reason to reset.
 	if err != nil && slices.ContainsFunc(t.config.Sinks, func(s gateway.Sink) bool { return s.Buffer != "" }) {
 		return "  - whatever the sinks' buffers hold\n"
 	}
 	for _, sink := range sinks {
-		if sink.BufferBytes > 0 {
+		if sink.BufferBytes > 0 && (only == "" || only == sink.Name) {
 			lines += fmt.Sprintf("  - %s that sink %s has not been sent, in its buffer\n", byteSize(sink.BufferBytes), sink.Name)
 		}
 	}

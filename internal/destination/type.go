@@ -31,6 +31,8 @@ type Type struct {
 	Conflicts func(sink *gateway.Sink, earlier []gateway.Sink) []declare.Conflict
 	// Location names the sink's stream, queue or file.
 	Location func(*gateway.Sink) string
+	// Place, if set, says what tells a Location from those of other destinations. A part that it does not give is "".
+	Place func(location string) (region, account, name string)
 
 	// OneLane is set if the destination is a single sequence, which keeps all its messages in order.
 	OneLane bool
@@ -102,12 +104,18 @@ func (t *Type) SchemaFolder(pipeline *gateway.Pipeline, sink *gateway.Sink) stri
 
 // CheckOrder refuses a destination that keeps no order, unless the sink can do without.
 func (t *Type) CheckOrder(sink *gateway.Sink, limits producers.Limits) error {
-	if !limits.Unordered || sink.Unordered && sink.Mode == gateway.LowLatency {
+	if !limits.Unordered || sink.Unordered && sink.Mode == gateway.LowLatency && !sink.SnapshotMarkers {
 		return nil
 	}
 	words := Disorder{Cause: "its destination keeps no order", Instead: "one that does", Accept: "Sink.Unordered"}
 	if t.Unordered != nil {
 		words = t.Unordered(sink)
+	}
+	if sink.SnapshotMarkers {
+		return &gateway.Problem{
+			Err: fmt.Errorf("%s, and a snapshot's markers must keep their place among its rows", words.Cause),
+			Fix: fmt.Sprintf("use %s, or do without snapshot_markers", words.Instead),
+		}
 	}
 	if sink.Mode != gateway.LowLatency {
 		return &gateway.Problem{

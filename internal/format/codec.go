@@ -79,9 +79,15 @@ const (
 	End
 	// Resolved says that a lane has been sent every change up to a position.
 	Resolved
+	// SnapshotBegin and SnapshotEnd enclose a table's snapshot, on every lane.
+	SnapshotBegin
+	SnapshotEnd
 )
 
-// Control is a Begin, End or Resolved event.
+// IsMarker reports whether it begins or ends a snapshot.
+func (k Kind) IsMarker() bool { return k == SnapshotBegin || k == SnapshotEnd }
+
+// Control is an event of any kind but Row and DDL.
 type Control struct {
 	Kind        Kind
 	Lane, Lanes int
@@ -90,6 +96,9 @@ type Control struct {
 	Transaction *gateway.Transaction
 	// Count is, for End, the transaction's number of row events over all lanes.
 	Count int64
+	// Table is a marker's, and Summary a SnapshotEnd's.
+	Table   *gateway.Table
+	Summary gateway.Summary
 }
 
 // Decoder reads messages back. It never panics, whatever it is given.
@@ -102,7 +111,7 @@ type Decoder interface {
 // Event is a decoded event.
 type Event struct {
 	Kind Kind
-	// Op is OpDDL or OpTruncate for a DDL, and zero for the other control events.
+	// Op is OpDDL or OpTruncate for a DDL, a marker's own, and zero for the other control events.
 	Op          gateway.Op
 	ID          string
 	Position    gateway.Position
@@ -123,6 +132,8 @@ type Event struct {
 	// Statement and Columns belong to a DDL.
 	Statement string
 	Columns   []Column
+	// Summary is a SnapshotEnd's.
+	Summary gateway.Summary
 
 	// Transaction is the id. Order, Count and Fragment are as in Route, and End has a Count too.
 	Transaction string

@@ -16,7 +16,7 @@ type Type struct {
 	Name gateway.Format
 	// Single is set if a message can hold only one event, so that it is never packed.
 	Single bool
-	// RowsOnly is set if there are no DDL or transaction events, which the consistent modes need.
+	// RowsOnly is set if there are no control events, which the consistent modes and snapshot markers need.
 	RowsOnly bool
 	// HasSchemas is set if messages name schemas, which are kept in a registry or a folder.
 	HasSchemas bool
@@ -65,6 +65,15 @@ func (t *Type) Conflicts(sink *gateway.Sink) []declare.Conflict {
 			Advice:    title + ` has no DDL or transaction events. Use mode = "low_latency", or another format.`,
 			Cause:     fmt.Sprintf("sink %s: %s has no DDL or transaction events, which %s needs", sink.Name, name, sink.Mode),
 			Fix:       "use LowLatency, or another format",
+		})
+	}
+	if t.RowsOnly && sink.SnapshotMarkers {
+		conflicts = append(conflicts, declare.Conflict{
+			Attribute: "snapshot_markers",
+			Summary:   fmt.Sprintf("Format %s has no snapshot markers", name),
+			Advice:    fmt.Sprintf("Each %s message is a row. Remove snapshot_markers, or use another format.", title),
+			Cause:     fmt.Sprintf("sink %s: %s has no snapshot markers", sink.Name, name),
+			Fix:       "leave SnapshotMarkers off, or use another format",
 		})
 	}
 	if t.Single && sink.Packing == gateway.PackBatch {

@@ -119,8 +119,7 @@ func (t *Trackers) regrouped(stored map[string][]ledger.Block, record *ledger.Ta
 	for _, e := range t.edits(stored, record) {
 		if e.changed(func(b ledger.Block) string { return b.Group }) {
 			findings = append(findings, finding(true,
-				"put the group back as it was; or give the sink another name, so that it alone starts over as a new sink, "+
-					"once its consumers have read all that it sent and have dropped its rows",
+				"put the group back as it was, or "+ledger.HowToReset(e.sink),
 				"sink %q has been sent table %s with another group than the file now gives it: rows would change lanes and lose their order", e.sink, record.Name))
 		}
 	}

@@ -32,7 +32,7 @@ func rowProblem(change *gateway.Change, err error) *gateway.Problem {
 		fix = identityFix(change.Table) + ". The log keeps this change as it is, so also leave the table out of the sink's tables " +
 			"until the streamer has caught up; when it is listed again, it is sent anew"
 	case inGroup && !source.IsMessages(change.Table):
-		fix += ", and give the sink another name, which a new group needs: it goes on from this row, and takes a first snapshot unless its ops lack r"
+		fix += ", and run `sluice reset` with --sink, which a new group needs: the sink goes on from this row, and takes a snapshot unless its ops lack r"
 	default:
 		fix += "; then start Sluice again, without a reset"
 	}

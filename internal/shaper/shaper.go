@@ -76,7 +76,11 @@ func (s *Shaper) Shape(change *gateway.Change) ([]gateway.Change, error) {
 	if p.err != nil {
 		return nil, p.err
 	}
-	events, err := s.row(p, change)
+	shaped := s.row
+	if change.Repair {
+		shaped = s.retract
+	}
+	events, err := shaped(p, change)
 	if err != nil {
 		return nil, rowProblem(change, err)
 	}
@@ -99,7 +103,7 @@ func (s *Shaper) plan(table *gateway.Table) *plan {
 	return p
 }
 
-// barrier shapes a DDL or TRUNCATE. It holds no value, so it passes even if the next row will be refused.
+// barrier shapes a DDL, a TRUNCATE or a marker. It holds no value, so it passes even if the next row will be refused.
 func (s *Shaper) barrier(p *plan, change *gateway.Change) []gateway.Change {
 	event := &s.out[0]
 	*event = *change
@@ -154,6 +158,20 @@ func (s *Shaper) row(p *plan, change *gateway.Change) (events []gateway.Change, 
 		}
 	}
 	return events, nil
+}
+
+// retract shapes a repair's delete, which names its own group since its old row is only a key.
+func (s *Shaper) retract(p *plan, change *gateway.Change) ([]gateway.Change, error) {
+	if change.After != nil {
+		inside, group, err := s.place(p, change.After, s.newGroup)
+		if s.newGroup = group; err != nil || inside && bytes.Equal(group, change.Group) {
+			return nil, err
+		}
+	}
+	s.out[0] = gateway.Change{
+		Op: gateway.OpDelete, Table: p.sent, Before: p.view.Apply(&s.before, change.Before), Position: change.Position, Group: change.Group,
+	}
+	return s.out[:1], nil
 }
 
 // place reports whether a row is inside the filter, and if so its group, which it writes over dst.

@@ -24,7 +24,9 @@ type Streamer struct {
 	Store    state.Store
 	Sinks    LiveSinks
 	Shaping  lineage.Shaping
-	Buffers  Buffers
+	// Destinations has, by sink, those that are known.
+	Destinations map[string]ledger.Destination
+	Buffers      Buffers
 	// Invoke runs one attempt, here or in a function. Its outcome comes through the state.
 	Invoke  func(context.Context, *attempt.Order) error
 	Monitor *monitor.Monitor
@@ -54,6 +56,8 @@ type Sink interface {
 	// Seal returns the encoder's state, and a function that returns once all that
 	// was written is stored and no unanswered copy of it can still land.
 	Seal(ctx context.Context) (stored func(context.Context) error, state []byte, err error)
+	// Tally is called by whoever calls Write.
+	Tally() Tally
 	// InProcess reports whether only this process can write to the sink, so that a function's rows for it are staged.
 	InProcess() bool
 	// SettleTime is how long a request without an answer may still land. It is 0 where every write is answered.
@@ -72,6 +76,23 @@ type Sink interface {
 	Err() error
 	// Close starts no further request.
 	Close()
+}
+
+// Tally is what has passed a sink's filters since it was opened.
+type Tally struct {
+	// First is the position of the first event, or zero. Rows counts snapshot rows.
+	First gateway.Position
+	Rows  int64
+}
+
+// Count adds an event.
+func (t *Tally) Count(event *gateway.Change) {
+	if t.First.Generation == 0 {
+		t.First = event.Position
+	}
+	if event.Op == gateway.OpRead {
+		t.Rows++
+	}
 }
 
 // Backlog is what a sink's buffer has taken and not delivered. It is zero for a sink without one.

@@ -55,10 +55,14 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 				return findings
 			}
 		}
-		book, _, err := ledger.Read(ctx, p.store)
+		book, view, err := ledger.Read(ctx, p.store)
 		if err == nil {
-			stored, err = book, book.Head.Admits(p.config)
-			owner = book.Head.Owner
+			var renewed []gateway.Finding
+			renewed, err = p.checkRenewal(book, view.Requests)
+			stored, owner, findings = book, book.Head.Owner, append(findings, renewed...)
+		}
+		if err == nil {
+			err = book.Head.Admits(p.config)
 		}
 		if err == nil && ownsBuffers {
 			_, err = ledger.Strays(ctx, p.config, book, p.sinkEnv().Empty)

@@ -38,7 +38,7 @@ func (p *Pipeline) Run(ctx context.Context, options RunOptions) error {
 	targets := p.newTargets()
 	config := p.streamerConfig()
 	config.UntilCaughtUp = options.UntilCaughtUp
-	config.Sinks, config.Shaping = targets, p.shaping()
+	config.Sinks, config.Shaping, config.Destinations = targets, p.shaping(), p.destinations()
 	config.Monitor = &monitor.Monitor{}
 	config.Invoke = func(ctx context.Context, order *attempt.Order) error { return p.runAttempt(ctx, targets, order) }
 	if function := p.config.Snapshot.Function; function != "" {

@@ -2,7 +2,6 @@ package pipeline
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -36,11 +35,15 @@ type SnapshotRequest struct {
 	Pause, Resume bool
 }
 
+func (r SnapshotRequest) stored() ledger.Request {
+	return ledger.Request{Tables: r.Tables, Sink: r.Sink, Where: r.Where, Cancel: r.Cancel, Dismiss: r.Dismiss, Pause: r.Pause, Resume: r.Resume}
+}
+
 // Snapshot leaves a request in the state and returns its id. The leader takes
 // it up within a second; if none runs, it waits for the next.
 func (p *Pipeline) Snapshot(ctx context.Context, request SnapshotRequest) (string, error) {
 	request.Tables = p.foldRequested(ctx, request.Tables)
-	stored := ledger.Request(request)
+	stored := request.stored()
 	patterns, err := p.vet(stored)
 	if err != nil {
 		return "", err
@@ -71,12 +74,13 @@ func (p *Pipeline) Snapshot(ctx context.Context, request SnapshotRequest) (strin
 			}
 		}
 	}
-	body, err := json.Marshal(stored.Guarded())
-	if err != nil {
-		return "", err
-	}
-	id := ledger.NewID()
-	return id, p.store.Request(ctx, state.Request{ID: id, Body: body})
+	return p.request(ctx, stored)
+}
+
+// request leaves a request for the leader, and returns its id.
+func (p *Pipeline) request(ctx context.Context, request ledger.Request) (string, error) {
+	stored := request.Stored()
+	return stored.ID, p.store.Request(ctx, stored)
 }
 
 // vet refuses a request that the file alone shows to be wrong.
@@ -116,17 +120,21 @@ func (p *Pipeline) vet(request ledger.Request) (gateway.Patterns, error) {
 	if request.Sink == "" {
 		return patterns, nil
 	}
-	var names []string
-	for _, sink := range p.config.Sinks {
-		if names = append(names, sink.Name); sink.Name != request.Sink {
-			continue
-		}
-		if !request.Dismiss && !sink.TakesOp(gateway.OpRead) {
-			return refuse(`add "r" to its ops`, "sink %q takes no snapshot rows", sink.Name)
-		}
-		return patterns, nil
+	sink, err := p.sinkNamed(request.Sink)
+	if err == nil && !request.Dismiss && !sink.TakesOp(gateway.OpRead) {
+		return refuse(`add "r" to its ops`, "sink %q takes no snapshot rows", sink.Name)
 	}
-	return refuse(fmt.Sprintf("name one of %q", names), "the pipeline has no sink %q", request.Sink)
+	return patterns, err
+}
+
+func (p *Pipeline) sinkNamed(name string) (*gateway.Sink, error) {
+	var names []string
+	for i := range p.config.Sinks {
+		if names = append(names, p.config.Sinks[i].Name); names[i] == name {
+			return &p.config.Sinks[i], nil
+		}
+	}
+	return nil, &gateway.Problem{Err: fmt.Errorf("the pipeline has no sink %q", name), Fix: fmt.Sprintf("name one of %q", names)}
 }
 
 // Progress is how far a request has come.

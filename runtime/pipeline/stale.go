@@ -25,7 +25,7 @@ type StaleTable struct {
 // Stale names the request's tables that are stale for its sink, in order.
 func (p *Pipeline) Stale(ctx context.Context, request SnapshotRequest) ([]string, error) {
 	request.Tables = p.foldRequested(ctx, request.Tables)
-	patterns, err := p.vet(ledger.Request(request))
+	patterns, err := p.vet(request.stored())
 	if err != nil {
 		return nil, err
 	}

@@ -30,7 +30,15 @@ type Event struct {
 	// Line is its line, in the formats that have lines, or a bare body.
 	Line    []byte
 	Message *destination.Message
+	// AllLanes marks the end of a snapshot that every other lane has had already.
+	AllLanes bool
 }
+
+// IsBarrier reports whether every lane gets it, at one position.
+func (e *Event) IsBarrier() bool { return e.Kind == format.DDL || e.Kind.IsMarker() }
+
+// IsChange reports whether it is for a handler, and not only for putting the others in order.
+func (e *Event) IsChange() bool { return e.Kind == format.Row || e.IsBarrier() }
 
 // Settings is what a Decoder is made from.
 type Settings struct {
@@ -38,6 +46,8 @@ type Settings struct {
 	Mode      gateway.Mode
 	Registry  *gateway.Registry
 	SchemaDir string
+	// Markers keeps snapshot markers, which are otherwise passed over.
+	Markers bool
 	// AWS is called only for Glue and for overflow.
 	AWS func(context.Context) (aws.Config, error)
 	Log *slog.Logger
@@ -123,7 +133,9 @@ func (d *Decoder) decode(ctx context.Context, m *destination.Message) (events []
 		if !d.binary {
 			event.Line, body, _ = bytes.Cut(body, []byte("\n"))
 		}
-		events = append(events, event)
+		if d.settings.Markers || !event.Kind.IsMarker() {
+			events = append(events, event)
+		}
 	}
 	return events, nil
 }

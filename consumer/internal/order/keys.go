@@ -28,7 +28,7 @@ func keyOf(e *decode.Event) string {
 // arrive in order. Elsewhere each of them is a key of its own.
 func keyInGroup(e *decode.Event) string {
 	switch {
-	case e.Op == gateway.OpDDL || e.Op == gateway.OpTruncate:
+	case e.Op == gateway.OpDDL || e.Op == gateway.OpTruncate || e.Op.IsMarker():
 		return laneKey(e, e.Op)
 	case len(e.Key) == 0 && e.Message.Unordered:
 		return e.Table.String() + " " + e.Position.String()
@@ -46,11 +46,14 @@ func laneKey(e *decode.Event, op gateway.Op) string {
 	return e.Table.String() + " " + op.String() + " " + strconv.Itoa(e.Lane)
 }
 
+// sweptKey has the position below which all of a table's lanes have been swept.
+func sweptKey(e *decode.Event) string { return e.Table.String() + " swept" }
+
 func isKeylessRead(e *decode.Event) bool { return e.Op == gateway.OpRead && len(e.Key) == 0 }
 
 // Newer drops the events that are not above the greatest position of their key,
-// or lie below a TRUNCATE of their lane. It returns the rest, and the positions that they raise.
-func Newer(ctx context.Context, events []*decode.Event, load func(context.Context, []string) (Positions, error)) ([]*decode.Event, Positions, error) {
+// or lie below a TRUNCATE of their lane or a sweep. It returns the rest, and the positions that they raise.
+func Newer(ctx context.Context, events []*decode.Event, sweeps bool, load func(context.Context, []string) (Positions, error)) ([]*decode.Event, Positions, error) {
 	if len(events) == 0 {
 		return nil, nil, nil
 	}
@@ -58,22 +61,33 @@ func Newer(ctx context.Context, events []*decode.Event, load func(context.Contex
 	for _, e := range events {
 		keys = append(keys, keyOf(e), laneKey(e, gateway.OpTruncate))
 	}
+	for i := 0; sweeps && i < len(events); i++ {
+		keys = append(keys, sweptKey(events[i]))
+	}
 	stored, err := load(ctx, slices.Compact(slices.Sorted(slices.Values(keys))))
 	if err != nil {
 		return nil, nil, fmt.Errorf("load positions: %w", err)
 	}
 	raised := Positions{}
-	above := func(e *decode.Event, key string) bool {
-		return e.Position.Compare(raised[key]) > 0 && e.Position.Compare(stored[key]) > 0
+	above := func(position gateway.Position, key string) bool {
+		return position.Compare(raised[key]) > 0 && position.Compare(stored[key]) > 0
+	}
+	raise := func(position gateway.Position, key string) {
+		if above(position, key) {
+			raised[key] = position
+		}
 	}
 	kept := events[:0]
 	for i, e := range events {
 		switch key, truncated := keys[2*i], keys[2*i+1]; {
-		case e.Kind == format.Row && !above(e, truncated):
+		case e.Kind == format.Row && (!above(e.Position, truncated) || sweeps && !above(e.Position, keys[2*len(events)+i])):
 		case isKeylessRead(e):
 			kept = append(kept, e)
-		case above(e, key):
+		case above(e.Position, key):
 			kept, raised[key] = append(kept, e), e.Position
+			if raise(e.Summary.SweepBelow, truncated); e.AllLanes {
+				raise(e.Summary.SweepBelow, sweptKey(e))
+			}
 		}
 	}
 	return kept, raised, nil

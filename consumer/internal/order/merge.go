@@ -157,8 +157,6 @@ func past(p gateway.Position) gateway.Position {
 	return p
 }
 
-func isChange(e *decode.Event) bool { return e.Kind == format.Row || e.Kind == format.DDL }
-
 // Add takes the next event of its lane.
 func (m *Merger) Add(e *decode.Event) error {
 	if e.Position.Generation < m.state.Generation {
@@ -174,7 +172,7 @@ func (m *Merger) Add(e *decode.Event) error {
 		return err
 	}
 	reached := e.Position
-	if !isChange(e) {
+	if !e.IsChange() {
 		// It is held like a change, so that a reader who resumes learns it again.
 		if reached = past(reached); reached.Compare(l.reached) <= 0 {
 			return nil
@@ -191,11 +189,11 @@ func (m *Merger) Add(e *decode.Event) error {
 	l.queue = append(l.queue, e)
 	e.Message.Held++
 	switch {
-	case !isChange(e):
+	case !e.IsChange():
 		return nil
 	case m.transactions:
 		g.tally(e)
-	case e.Kind == format.DDL:
+	case e.IsBarrier():
 		if i, found := slices.BinarySearchFunc(g.barriers, e, byPosition); !found {
 			g.barriers = slices.Insert(g.barriers, i, e)
 		}
@@ -287,7 +285,7 @@ func (m *Merger) pop(g *generation, l *lane) *decode.Event {
 	e := l.queue[0]
 	l.queue[0], l.queue = nil, l.queue[1:]
 	e.Message.Held--
-	if isChange(e) {
+	if e.IsChange() {
 		m.held--
 		if m.enter(g); e.Position.Compare(m.state.Last[e.Lane]) > 0 {
 			m.state.Last[e.Lane] = e.Position
@@ -303,10 +301,10 @@ func (m *Merger) pop(g *generation, l *lane) *decode.Event {
 // emit hands an event over, unless it is a control event or a barrier's copy.
 func (m *Merger) emit(e *decode.Event) {
 	// Only a resent row without a key gets here from below a barrier, which it must not cross.
-	if !isChange(e) || e.Position.Compare(m.state.Barrier) <= 0 {
+	if !e.IsChange() || e.Position.Compare(m.state.Barrier) <= 0 {
 		return
 	}
-	if e.Kind == format.DDL {
+	if e.IsBarrier() {
 		if m.state.Barrier = e.Position; e.Op == gateway.OpDDL && m.noticedAgain(e) {
 			return
 		}

@@ -30,6 +30,11 @@ func (b *block) sink() {
 		Lanes:       b.count("lanes", MaxLanes),
 		Overflow:    b.matching("overflow", overflowURL, `It must be a place on S3, such as "s3://bucket/prefix".`),
 		Ops:         sinkOps(b),
+
+		SnapshotMarkers: b.isTrue("snapshot_markers"),
+	}
+	if s.SnapshotMarkers && len(s.Ops) > 0 && !s.TakesOp(gateway.OpRead) {
+		b.Mistake(b.at("snapshot_markers"), "A sink without r gets no snapshots", `Add "r" to ops, or remove snapshot_markers.`)
 	}
 	if s.Name != "" && slices.ContainsFunc(b.pipeline.Sinks, func(other gateway.Sink) bool { return other.Name == s.Name }) {
 		b.Mistake(b.LabelRanges[1], fmt.Sprintf("Duplicate sink name %q", s.Name), "The state and the commands tell sinks apart by name. Rename one.")

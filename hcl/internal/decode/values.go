@@ -127,13 +127,17 @@ func (b *block) scalar(name string) (text string, known bool) {
 }
 
 // isFalse reads a bool that is true by default.
-func (b *block) isFalse(name string) bool {
+func (b *block) isFalse(name string) bool { return b.boolean(name) == "false" }
+
+func (b *block) isTrue(name string) bool { return b.boolean(name) == "true" }
+
+func (b *block) boolean(name string) string {
 	text, known := b.scalar(name)
 	if known && text != "true" && text != "false" {
 		b.invalid(name, "Write true or false.")
 		b.meant[name] = true
 	}
-	return text == "false"
+	return text
 }
 
 func (b *block) integer(name string, lowest, highest int64) (n int, known bool) {

@@ -5,6 +5,9 @@ import (
 	"context"
 	"fmt"
 	"regexp"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/declare"
@@ -19,6 +22,7 @@ var Type = destination.Type{
 	Attributes: []string{"stream"},
 	Decode:     decode,
 	Location:   func(sink *gateway.Sink) string { return sink.Stream },
+	Place:      place,
 	Overflows:  true,
 	Usual:      producers.Limits{MessageBytes: 1<<20 - 8}, // the least of any stream
 	Writing:    writing{},
@@ -30,6 +34,14 @@ var streamName = regexp.MustCompile(`^(arn:[\w-]+:kinesis:[\w-]+:\d+:stream/)?[\
 func decode(b declare.Block, _ *gateway.Pipeline, sink *gateway.Sink) {
 	b.Require("stream", `"shop-changes"`)
 	sink.Stream = b.Matching("stream", streamName, `It must be a Kinesis stream's name or ARN, such as "shop-changes".`)
+}
+
+func place(nameOrARN string) (region, account, name string) {
+	parsed, err := arn.Parse(nameOrARN)
+	if err != nil {
+		return "", "", nameOrARN
+	}
+	return parsed.Region, parsed.AccountID, strings.TrimPrefix(parsed.Resource, "stream/")
 }
 
 type writing struct{}

@@ -20,6 +20,7 @@ var Type = destination.Type{
 	Attributes:   []string{"queue_url", "ordered"},
 	Decode:       decode,
 	Location:     func(sink *gateway.Sink) string { return sink.QueueURL },
+	Place:        place,
 	Deduplicates: true,
 	Overflows:    true,
 	Usual:        producers.Limits{MessageBytes: 256 << 10, Text: true},
@@ -43,10 +44,23 @@ func decode(b declare.Block, _ *gateway.Pipeline, sink *gateway.Sink) {
 	case sink.Mode != "" && sink.Mode != gateway.LowLatency && (standard || sink.Unordered && !fifo):
 		b.Mistake("mode", fmt.Sprintf("Mode %s needs a FIFO queue", sink.Mode),
 			`A standard queue keeps no order. Use a queue whose name ends in .fifo, without ordered = false; or use mode = "low_latency".`)
+	case sink.SnapshotMarkers && (standard || sink.Unordered && !fifo):
+		b.Mistake("snapshot_markers", "Snapshot markers need a FIFO queue",
+			"A standard queue could deliver a snapshot's end before its rows. Use a queue whose name ends in .fifo, or remove snapshot_markers.")
 	case standard && !sink.Unordered && b.Known("ordered"):
 		b.Mistake("queue_url", "A standard queue keeps no order",
 			"Use a FIFO queue, whose name ends in .fifo. If your consumer copes with any order, add ordered = false.")
 	}
+}
+
+// queueParts leaves the rest of the host aside, since a queue is reached through many.
+var queueParts = regexp.MustCompile(`^https?://(?:(?:[^/]*\.)?sqs(?:-fips)?\.([a-z0-9-]+)\.)?[^/]*/(?:.*?([^/]*)/)?([^/]+)$`)
+
+func place(url string) (region, account, name string) {
+	if parts := queueParts.FindStringSubmatch(url); parts != nil {
+		return parts[1], parts[2], parts[3]
+	}
+	return "", "", url
 }
 
 func unordered(sink *gateway.Sink) destination.Disorder {

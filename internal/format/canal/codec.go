@@ -205,6 +205,9 @@ func (c *codec) AppendControl(dst []byte, control format.Control) []byte {
 	if transaction != nil {
 		dst = appendProp(dst, "sluice.transaction", []byte(transaction.ID))
 	}
+	if control.Kind.IsMarker() {
+		dst = c.appendMarker(dst, control)
+	}
 	dst = seal(dst, header)
 	switch control.Kind {
 	case format.Begin:
@@ -221,6 +224,17 @@ func (c *codec) AppendControl(dst []byte, control format.Control) []byte {
 		dst = appendText(dst, transactionID, c.scratch)
 	}
 	return seal(seal(dst, store), entry)
+}
+
+func (c *codec) appendMarker(dst []byte, control format.Control) []byte {
+	dst = appendProp(append(dst, c.plan(control.Table).header...), "sluice.id", control.Position.Append(nil))
+	if control.Kind == format.SnapshotEnd {
+		dst = appendNumber(dst, "sluice.rows", control.Summary.Rows)
+	}
+	if below := control.Summary.SweepBelow; below != (gateway.Position{}) {
+		dst = appendProp(dst, "sluice.sweep_below", below.Append(nil))
+	}
+	return dst
 }
 
 func (c *codec) State() []byte { return nil }

@@ -56,7 +56,7 @@ func (p *parser) entry(entry fields) (events []format.Event) {
 		events = append(events, event)
 	case entryHeartbeat:
 		if own != nil { // Canal's own heartbeats promise nothing.
-			events = append(events, format.Event{})
+			events = append(events, format.Event{Table: event.Table})
 		}
 	}
 	for i := range events {
@@ -138,6 +138,7 @@ func (p *parser) stamp(header fields) *stamp.Fields {
 		Kind: props["kind"], ID: props["id"], Position: props["position"], Op: props["op"],
 		Lane: int(number("lane")), Lanes: int(number("lanes")), Replay: props["replay"] == "true",
 		Transaction: props["transaction"], Order: number("order"), Count: number("count"), Fragment: int(number("fragment")),
+		Rows: number("rows"), SweepBelow: props["sweep_below"],
 	}
 	if group, ok := props["group"]; ok {
 		own.Group = []byte(group)

@@ -139,11 +139,16 @@ func (c *codec) appendMember(dst []byte, p *plan, table *gateway.Table, row gate
 
 // AppendControl appends TiCDC's watermark for Resolved. The format has no Begin or End.
 func (c *codec) AppendControl(dst []byte, control format.Control) []byte {
-	if control.Kind != format.Resolved {
+	var table gateway.TableName
+	if control.Kind.IsMarker() {
+		table = control.Table.TableName
+	} else if control.Kind != format.Resolved {
 		return dst
 	}
 	now := c.clock.Millis()
-	dst = strconv.AppendInt(append(dst, `{"id":0,"database":"","table":"","es":`...), now, 10)
+	dst = jsontext.AppendQuoted(append(dst, `{"id":0,"database":`...), table.Schema)
+	dst = jsontext.AppendQuoted(append(dst, `,"table":`...), table.Name)
+	dst = strconv.AppendInt(append(dst, `,"es":`...), now, 10)
 	dst = strconv.AppendInt(append(dst, `,"ts":`...), now, 10)
 	dst = append(dst, `,"type":"`+watermark+`","isDdl":false,"sql":""`+noRows+`,"_tidb":{"watermarkTs":`...)
 	dst = append(strconv.AppendInt(dst, now<<18, 10), `},"_sluice":{`...)

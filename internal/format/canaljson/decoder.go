@@ -64,7 +64,7 @@ func (m *flatMessage) appendEvents(events []format.Event) ([]format.Event, error
 	case m.Type == "":
 		return nil, errors.New("it has no type")
 	case m.Type == watermark:
-		return append(events, format.Event{Kind: format.Resolved}), nil
+		return append(events, format.Event{Kind: format.Resolved, Table: event.Table}), nil
 	case event.Op == gateway.OpDDL && len(m.Data) > 0:
 		return nil, fmt.Errorf("it has rows of the unknown type %.20q", m.Type)
 	case event.Op == gateway.OpDDL || event.Op == gateway.OpTruncate:

@@ -155,6 +155,8 @@ func (c *codec) AppendControl(dst []byte, control format.Control) []byte {
 	switch control.Kind {
 	case format.Begin:
 		dst = append(dst, `"status":"BEGIN",`...)
+	case format.SnapshotBegin, format.SnapshotEnd:
+		dst = append(c.appendOrigin(dst, c.plan(control.Table), &gateway.Change{Table: control.Table}, format.Route{}), ',')
 	case format.End:
 		dst = append(strconv.AppendInt(append(dst, `"status":"END","event_count":`...), control.Count, 10), ',')
 	}

@@ -206,11 +206,14 @@ func (p *columnPlan) appendValue(dst, text []byte) []byte {
 
 // AppendControl appends a resolved event. The format has no Begin or End.
 func (c *codec) AppendControl(dst []byte, control format.Control) []byte {
-	if control.Kind != format.Resolved {
+	var names []byte
+	if control.Kind.IsMarker() {
+		names = c.plan(control.Table).names
+	} else if control.Kind != format.Resolved {
 		return dst
 	}
 	dst, start := open(dst)
-	dst = stamp.AppendControl(appendKeyHead(dst, c.timestamps.boundary(), nil, eventResolved), control)
+	dst = stamp.AppendControl(appendKeyHead(dst, c.timestamps.boundary(), names, eventResolved), control)
 	return seal(open(seal(append(dst, "}}"...), start)))
 }
 

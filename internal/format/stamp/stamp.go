@@ -15,7 +15,10 @@ import (
 	"github.com/sluice/sluice/internal/format/jsontext"
 )
 
-var kindNames = [...]string{format.DDL: "ddl", format.Begin: "begin", format.End: "end", format.Resolved: "resolved"}
+var kindNames = [...]string{
+	format.DDL: "ddl", format.Begin: "begin", format.End: "end", format.Resolved: "resolved",
+	format.SnapshotBegin: "snapshot_begin", format.SnapshotEnd: "snapshot_end",
+}
 
 // KindName returns the name of a control event's kind.
 func KindName(kind format.Kind) string { return kindNames[kind] }
@@ -108,9 +111,19 @@ func AppendOp(dst []byte, op gateway.Op) []byte {
 // AppendControl appends the members of a control event.
 func AppendControl(dst []byte, control format.Control) []byte {
 	dst = append(append(dst, `"kind":"`...), KindName(control.Kind)...)
+	if control.Kind.IsMarker() {
+		dst = control.Position.Append(append(dst, `","id":"`...))
+	}
 	dst = control.Position.Append(append(dst, `","position":"`...))
 	dst = strconv.AppendInt(append(dst, `","lane":`...), int64(control.Lane), 10)
-	return appendCount(dst, `,"lanes":`, int64(control.Lanes))
+	dst = appendCount(dst, `,"lanes":`, int64(control.Lanes))
+	if control.Kind == format.SnapshotEnd {
+		dst = strconv.AppendInt(append(dst, `,"rows":`...), control.Summary.Rows, 10)
+	}
+	if below := control.Summary.SweepBelow; below != (gateway.Position{}) {
+		dst = append(below.Append(append(dst, `,"sweep_below":"`...)), '"')
+	}
+	return dst
 }
 
 // AppendColumns appends the JSON list of a table's columns.
@@ -146,6 +159,8 @@ type Fields struct {
 	Columns     []format.Column `json:"columns"`
 	Key         map[string]any  `json:"key"`
 	Group       json.RawMessage `json:"group"`
+	Rows        int64           `json:"rows"`
+	SweepBelow  string          `json:"sweep_below"`
 }
 
 // Apply completes an event that holds what the format itself says. Nil Fields, as other producers leave them, add nothing.
@@ -186,7 +201,23 @@ func (f *Fields) Apply(event *format.Event) (err error) {
 	if event.Kind != format.DDL {
 		event.Statement = ""
 	}
-	return nil
+	return f.applyMarker(event)
+}
+
+func (f *Fields) applyMarker(event *format.Event) (err error) {
+	if !event.Kind.IsMarker() {
+		return nil
+	}
+	if event.Table.Name == "" || f.Lanes == 0 {
+		return fmt.Errorf("its %s names no table, or no number of lanes", f.Kind)
+	}
+	if event.Op = gateway.OpSnapshotBegin; event.Kind == format.SnapshotBegin {
+		return nil
+	}
+	if event.Op, event.Summary.Rows = gateway.OpSnapshotEnd, f.Rows; f.SweepBelow != "" {
+		event.Summary.SweepBelow, err = gateway.ParsePosition(f.SweepBelow)
+	}
+	return err
 }
 
 func parseKind(name string) (format.Kind, error) {

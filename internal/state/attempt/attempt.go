@@ -19,7 +19,7 @@ import (
 // Protocol changes whenever a streamer and a function of different releases would misunderstand each other.
 // A function also serves the streamers of earlier ones, back to oldestProtocol.
 const (
-	Protocol       = 3
+	Protocol       = 4
 	oldestProtocol = 1
 )
 
@@ -113,6 +113,8 @@ type Outcome struct {
 	Divert bool `json:"divert,omitempty"`
 	// Rows counts those that were read or, if it is TooLarge, those that fitted.
 	Rows int64 `json:"rows"`
+	// Taken counts, by sink, the rows that passed its filters, when they were sent straight there.
+	Taken map[string]int64 `json:"taken,omitempty"`
 	// Reading is how long the database worked for it.
 	Reading time.Duration `json:"reading,omitempty"`
 	// Staged and Watermark, the high one, are set when rows were staged.

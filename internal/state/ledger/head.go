@@ -81,6 +81,17 @@ type Sink struct {
 	PartitionBy gateway.Partitioning `json:"partition_by"`
 	Format      gateway.Format       `json:"format"`
 	State       []byte               `json:"state,omitempty"`
+	Destination Destination          `json:"destination,omitzero"`
+	// First is the position of the first event that it was sent, since releases record that.
+	First gateway.Position `json:"first,omitzero"`
+	// Ahead, if not 0, is the generation of its events since it was reset. The pipeline's
+	// follows once the other sinks have been sent again all that they may have had.
+	Ahead uint64 `json:"ahead,omitempty"`
+}
+
+// sameLanes reports whether a key would keep its lane.
+func (s Sink) sameLanes(declared *gateway.Sink) bool {
+	return s.Lanes == declared.Lanes && (s.Lanes == 1 || s.PartitionBy == declared.PartitionBy)
 }
 
 // Position is the checkpoint as a position.
@@ -88,21 +99,50 @@ func (h *Head) Position() gateway.Position {
 	return gateway.Between(h.Generation, h.Boundary.Place, 0)
 }
 
-// RaiseGeneration sets the generation to the clock, and always above the stored one.
+// RaiseGeneration sets the generation to the clock, and always above the stored ones.
 func (h *Head) RaiseGeneration() {
-	h.Generation = max(h.Generation+1, uint64(time.Now().UnixMilli()))
-	h.Floor = 0
+	next := h.nextGeneration(time.Now())
+	h.CatchUp()
+	h.Generation, h.Floor = next, 0
+}
+
+func (h *Head) nextGeneration(now time.Time) uint64 {
+	return max(h.newestGeneration()+1, uint64(now.UnixMilli()))
+}
+
+func (h *Head) newestGeneration() uint64 {
+	newest := h.Generation
+	for _, sink := range h.Sinks {
+		newest = max(newest, sink.Ahead)
+	}
+	return newest
+}
+
+// Trails reports whether some sink is in a later generation.
+func (h *Head) Trails() bool { return h.newestGeneration() > h.Generation }
+
+// CatchUp moves the pipeline into the latest generation that a sink is in.
+func (h *Head) CatchUp() {
+	h.Generation = h.newestGeneration()
+	for name, sink := range h.Sinks {
+		sink.Ahead = 0
+		h.Sinks[name] = sink
+	}
 }
 
 // SetSinks records the pipeline's sinks. One keeps its encoder's state unless its format has changed.
-func (h *Head) SetSinks(pipeline *gateway.Pipeline) {
+func (h *Head) SetSinks(pipeline *gateway.Pipeline, destinations map[string]Destination) {
 	stored := h.Sinks
 	h.Sinks = map[string]Sink{}
 	for _, sink := range pipeline.Sinks {
-		record := Sink{Lanes: sink.Lanes, PartitionBy: sink.PartitionBy, Format: sink.Format}
-		if stored[sink.Name].Format == sink.Format {
-			record.State = stored[sink.Name].State
+		record, known := stored[sink.Name]
+		if !known {
+			record.Destination = destinations[sink.Name]
 		}
+		if record.Format != sink.Format {
+			record.State = nil
+		}
+		record.Lanes, record.PartitionBy, record.Format = sink.Lanes, sink.PartitionBy, sink.Format
 		h.Sinks[sink.Name] = record
 	}
 }
@@ -123,11 +163,11 @@ func (h *Head) Admits(pipeline *gateway.Pipeline) error {
 	}
 	for _, sink := range pipeline.Sinks {
 		stored, known := h.Sinks[sink.Name]
-		if known && (stored.Lanes != sink.Lanes || stored.PartitionBy != sink.PartitionBy) {
+		if known && !stored.sameLanes(&sink) {
 			return &gateway.Problem{
 				Err: fmt.Errorf("sink %q has run with lanes = %d and partition_by = %q, and the file now says %d and %q: keys would change lanes and lose their order",
 					sink.Name, stored.Lanes, stored.PartitionBy, sink.Lanes, sink.PartitionBy),
-				Fix: "put the old values back, or run `sluice reset` to start over from a new snapshot",
+				Fix: "put the old values back, or " + HowToReset(sink.Name),
 			}
 		}
 	}

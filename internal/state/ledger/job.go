@@ -32,6 +32,9 @@ type Job struct {
 	Where string            `json:"where,omitempty"`
 	// Part is as in a gateway.Split.
 	Part string `json:"part,omitempty"`
+	// Repair says that it reads only Keys, which it keeps until it ends.
+	Repair bool      `json:"repair,omitempty"`
+	Keys   []Suspect `json:"keys,omitempty"`
 	// Requests lists the requests that it answers.
 	Requests []string `json:"requests,omitempty"`
 	// Needed says that Sluice itself scheduled it, and tries again if it fails.
@@ -42,6 +45,9 @@ type Job struct {
 	Clear bool `json:"clear,omitempty"`
 	// Outdated says that the table became stale after it began, so its end does not mend that.
 	Outdated bool `json:"outdated,omitempty"`
+	// Marked lists the sinks that are owed a snapshot_end. Their snapshot_begin lies at Begin, behind the checkpoint.
+	Marked []string         `json:"marked,omitempty"`
+	Begin  gateway.Position `json:"begin,omitzero"`
 
 	State JobState `json:"state"`
 	Error string   `json:"error,omitempty"`
@@ -59,6 +65,10 @@ type Job struct {
 	// End, if not nil, is where planning ends. Only pieces with a negative index lie above it.
 	End gateway.Key `json:"end,omitempty"`
 
+	// From is where the stream stood when it began to read, and Shares has what each sink has been sent since.
+	From   gateway.Position `json:"from,omitzero"`
+	Shares map[string]Share `json:"shares,omitempty"`
+
 	Rows          int64     `json:"rows"`
 	Splits        int       `json:"splits"`
 	EstimatedRows int64     `json:"estimated_rows"`
@@ -66,16 +76,35 @@ type Job struct {
 	EndedAt       time.Time `json:"ended_at,omitzero"`
 }
 
+// Suspect is a key that a repair reads again.
+type Suspect struct {
+	Key gateway.Key `json:"key"`
+	// Held says that consumers have a row with it, in Group if that is not nil.
+	Held  bool   `json:"held,omitempty"`
+	Group []byte `json:"group,omitempty"`
+}
+
+// Share is the rows of a snapshot that passed one sink's filters.
+type Share struct {
+	Rows int64 `json:"rows"`
+	// First is the lowest of their positions.
+	First gateway.Position `json:"first"`
+}
+
 // Piece is a split that is planned and not yet behind the checkpoint.
 type Piece struct {
 	Index int           `json:"index"`
 	Range gateway.Range `json:"range"`
-	Cut   *Cut          `json:"cut,omitempty"`
+	// Span is, in a repair, the part of the job's Keys that it reads.
+	Span [2]int `json:"span,omitzero"`
+	Cut  *Cut   `json:"cut,omitempty"`
 }
 
 // Cut says that a piece's rows are fixed, and where in the stream they belong.
 type Cut struct {
 	Position gateway.Position `json:"position"`
+	// Deletes is how many positions, from that one on, are kept for a repair's deletes. The rows have the next.
+	Deletes int `json:"deletes,omitempty"`
 	// Blob holds the staged rows and then the patch that backfills them.
 	Blob   string          `json:"blob"`
 	Staged rowcodec.Chunks `json:"staged"`
@@ -88,8 +117,35 @@ type Cut struct {
 	Relation *source.Relation `json:"relation,omitempty"`
 }
 
+// At returns the position of the nth delete, from 0, or with n = Deletes that of the rows.
+func (c *Cut) At(n int) gateway.Position {
+	position := c.Position
+	position.Index += uint64(n)
+	return position
+}
+
 // Whole reports whether the job reads all of its table.
-func (j *Job) Whole() bool { return j.Where == "" && j.Part == "" }
+func (j *Job) Whole() bool { return j.Where == "" && j.Part == "" && !j.Repair }
+
+// Suspects returns the keys that a piece reads, or none if it reads a range.
+func (j *Job) Suspects(piece *Piece) []Suspect { return j.Keys[piece.Span[0]:piece.Span[1]] }
+
+// Credit adds delivered rows to the sinks' shares.
+func (j *Job) Credit(position gateway.Position, taken map[string]int64) {
+	for sink, rows := range taken {
+		if rows == 0 {
+			continue
+		}
+		share, known := j.Shares[sink]
+		if !known || position.Compare(share.First) < 0 {
+			share.First = position
+		}
+		if share.Rows += rows; j.Shares == nil {
+			j.Shares = map[string]Share{}
+		}
+		j.Shares[sink] = share
+	}
+}
 
 // Active reports whether the job has work that goes on by itself.
 func (j *Job) Active() bool { return j.State == Waiting || j.State == Running }
@@ -128,6 +184,9 @@ func (j *Job) validate() error {
 	for _, piece := range j.Pieces {
 		if piece == nil {
 			return errors.New("a split is missing")
+		}
+		if from, to := piece.Span[0], piece.Span[1]; from < 0 || from > to || to > len(j.Keys) {
+			return errors.New("a split's keys are missing")
 		}
 		if cut := piece.Cut; cut != nil {
 			if err := errors.Join(cut.Table.Validate(), cut.Visible.Validate()); err != nil {

@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -47,49 +48,6 @@ func JobRecord(id string) string { return jobPrefix + id }
 // DeliveryRecord names a Delivery's record.
 func DeliveryRecord(sink string) string { return sinkPrefix + sink }
 
-// Request is the body of a request for the leader.
-type Request struct {
-	Tables []string `json:"tables,omitempty"`
-	Sink   string   `json:"sink,omitempty"`
-	Where  string   `json:"where,omitempty"`
-	Cancel bool     `json:"cancel,omitempty"`
-	// Dismiss ends the tables' staleness instead.
-	Dismiss bool `json:"dismiss,omitempty"`
-	// Pause and Resume apply to the tables' unfinished snapshots instead.
-	Pause  bool `json:"pause,omitempty"`
-	Resume bool `json:"resume,omitempty"`
-}
-
-// needsPauses is no table's name, so a leader that does not know it refuses the request, and quotes it.
-const needsPauses = "upgrade the streamer to pause or resume"
-
-// Guarded returns the request as it is stored. An older leader would take a pause for a new snapshot.
-func (r Request) Guarded() Request {
-	if r.Pause || r.Resume {
-		r.Tables = append([]string{needsPauses}, r.Tables...)
-	}
-	return r
-}
-
-// Patterns returns what the request's tables match: everything, if it names none.
-func (r Request) Patterns() (gateway.Patterns, error) {
-	tables := r.Tables
-	if (r.Pause || r.Resume) && len(tables) > 0 && tables[0] == needsPauses {
-		tables = tables[1:]
-	}
-	if len(tables) == 0 {
-		tables = []string{"*.*"}
-	}
-	patterns := make(gateway.Patterns, len(tables))
-	for i, table := range tables {
-		var err error
-		if patterns[i], err = gateway.ParsePattern(table); err != nil {
-			return nil, err
-		}
-	}
-	return patterns, nil
-}
-
 // Book is all of a pipeline's records.
 type Book struct {
 	Head    Head
@@ -107,6 +65,11 @@ type Book struct {
 
 // Knows reports whether a table has been captured.
 func (b *Book) Knows(table gateway.TableName) bool { return b.Tables[table] != nil }
+
+// SortedTables returns the tables by name.
+func (b *Book) SortedTables() []*Table {
+	return slices.SortedFunc(maps.Values(b.Tables), func(a, b *Table) int { return strings.Compare(a.Name.String(), b.Name.String()) })
+}
 
 // Read reads and decodes the state.
 func Read(ctx context.Context, store state.Store) (*Book, state.View, error) {

@@ -54,6 +54,15 @@ type Table struct {
 	Names  Names           `json:"names,omitzero"`
 	// Stale has, by sink, why its consumers' rows may differ from the table's.
 	Stale map[string]Staleness `json:"stale,omitempty"`
+	// Bases has, by sink, from where on its events give all of the table's rows.
+	Bases map[string]Basis `json:"bases,omitempty"`
+}
+
+// Basis is the first row of a sink's latest whole snapshot of a table. If that had no row for
+// the sink, or the log has the table's whole life, it is Empty, and only a place in the stream.
+type Basis struct {
+	Position gateway.Position `json:"position"`
+	Empty    bool             `json:"empty,omitempty"`
 }
 
 // Names has the names of columns under which consumers may hold values.

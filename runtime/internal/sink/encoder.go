@@ -70,6 +70,9 @@ func (b *baseEncoder) sendBuffer(ctx context.Context, p parcel) error {
 
 // broadcast sends a change to every lane, so that nothing on any lane crosses it.
 func (b *baseEncoder) broadcast(ctx context.Context, change *gateway.Change, route format.Route) error {
+	if change.Op.IsMarker() {
+		return b.mark(ctx, change)
+	}
 	if err := b.output.drain(ctx); err != nil {
 		return err
 	}
@@ -79,4 +82,27 @@ func (b *baseEncoder) broadcast(ctx context.Context, change *gateway.Change, rou
 		}
 	}
 	return b.output.drain(ctx)
+}
+
+// mark sends a marker to every lane. The streamer keeps it apart from its snapshot's rows by a
+// checkpoint, so it need not wait here, except in a buffer, whose segments count as stored.
+func (b *baseEncoder) mark(ctx context.Context, marker *gateway.Change) error {
+	control := format.Control{Kind: format.SnapshotBegin, Lanes: b.lanes, Position: marker.Position, Table: marker.Table}
+	if marker.Op == gateway.OpSnapshotEnd {
+		control.Kind, control.Summary = format.SnapshotEnd, *marker.Summary
+	}
+	fence := b.output.flush
+	if b.output.buffer != nil {
+		fence = b.output.drain
+	}
+	if err := fence(ctx); err != nil {
+		return err
+	}
+	for control.Lane = range b.lanes {
+		b.buffer = b.codec.AppendControl(b.buffer[:0], control)
+		if err := b.sendBuffer(ctx, parcel{to: wholeLane(control.Lane), alone: b.loneBarriers}); err != nil {
+			return err
+		}
+	}
+	return fence(ctx)
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/sluice/sluice/runtime/internal/sink/txn"
 )
 
-// everyLane is the lane of a barrier: a DDL or a TRUNCATE.
+// everyLane is the lane of a barrier, which is a DDL or a TRUNCATE, and of a marker.
 const everyLane = txn.Barrier
 
 // address is where a change goes.
@@ -31,7 +31,7 @@ type laneChooser struct {
 }
 
 func (c *laneChooser) choose(change *gateway.Change) address {
-	if change.Op == gateway.OpDDL || change.Op == gateway.OpTruncate {
+	if change.Op == gateway.OpDDL || change.Op == gateway.OpTruncate || change.Op.IsMarker() {
 		return address{lane: everyLane}
 	}
 	var key uint64

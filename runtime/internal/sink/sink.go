@@ -10,6 +10,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
 	"github.com/sluice/sluice/internal/shaper"
+	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/producers"
 	"github.com/sluice/sluice/runtime/internal/sink/buffer"
 )
@@ -45,6 +46,7 @@ type Sink struct {
 	codec         format.Codec // nil for the custom format
 	output        *output
 	announcements announcements
+	tally         wiring.Tally
 }
 
 // NewSink starts a Sink without a buffer, on a destination that is open. Many may share the Target at once.
@@ -121,7 +123,7 @@ func (s *Sink) Write(ctx context.Context, change *gateway.Change) error {
 	if !s.filter.takes(change) {
 		return nil
 	}
-	if !s.shapes && !s.filter.followsLast {
+	if !s.shapes && !s.filter.followsLast && !change.Repair {
 		return s.life.fail(s.add(ctx, change))
 	}
 	events, err := s.shaper.Shape(change)
@@ -133,8 +135,12 @@ func (s *Sink) Write(ctx context.Context, change *gateway.Change) error {
 
 func (s *Sink) add(ctx context.Context, event *gateway.Change) error {
 	s.target.meter.events.Add(1)
+	s.tally.Count(event)
 	return s.encoder.add(ctx, event, s.lanes.choose(event))
 }
+
+// Tally implements wiring.Sink.
+func (s *Sink) Tally() wiring.Tally { return s.tally }
 
 // Resolve says that every change up to the position has been written, and that
 // no transaction is open. All of them leave without a further call.

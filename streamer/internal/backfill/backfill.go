@@ -133,3 +133,33 @@ func (p *Patch) Merge(staged func(visit func(gateway.Row) error) error, add bool
 	}
 	return err
 }
+
+// Find is Merge for rows that were read by their keys. It returns each key's row or nil, and all the rows to send.
+// Those include one that the database found under another spelling, since a consumer may take the two for one key too.
+func (p *Patch) Find(staged func(visit func(gateway.Row) error) error, keys []gateway.Row) (found, rows []gateway.Row, err error) {
+	wanted := map[string]gateway.Row{}
+	want := func(row gateway.Row) { wanted[string(p.table.AppendKey(nil, row))] = nil }
+	for _, key := range keys {
+		want(key)
+	}
+	read := func(visit func(gateway.Row) error) error {
+		return staged(func(row gateway.Row) error {
+			if len(row) == len(p.table.Columns) {
+				want(row)
+			}
+			return visit(row)
+		})
+	}
+	err = p.Merge(read, true, func(row gateway.Row) error {
+		key := string(p.table.AppendKey(nil, row))
+		if _, ok := wanted[key]; ok {
+			wanted[key] = rowcodec.Clone(row)
+			rows = append(rows, wanted[key])
+		}
+		return nil
+	})
+	for _, key := range keys {
+		found = append(found, wanted[string(p.table.AppendKey(nil, key))])
+	}
+	return found, rows, err
+}

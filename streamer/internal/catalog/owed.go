@@ -55,6 +55,8 @@ func Owed(pipeline *gateway.Pipeline, stored ledger.Table, occasion Occasion) De
 	record.Former = without(slices.Concat(lapsed, current), takers(record))
 	record.Stale = maps.Clone(stored.Stale)
 	maps.DeleteFunc(record.Stale, func(sink string, _ ledger.Staleness) bool { return !slices.Contains(takers(record), sink) })
+	record.Bases = maps.Clone(stored.Bases)
+	maps.DeleteFunc(record.Bases, func(sink string, _ ledger.Basis) bool { return !slices.Contains(among(takers(record), current), sink) })
 
 	job := func(sinks []string) *ledger.Job {
 		job := &ledger.Job{Table: stored.Name, Sinks: sinks, Needed: true, EstimatedRows: occasion.EstimatedRows}

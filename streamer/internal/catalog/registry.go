@@ -170,6 +170,7 @@ func (r *registry) create(table *Table, ifNotExists bool) {
 		table.recreated = r.retired.Has(name) || table.recorded && !table.fresh
 		born := ledger.Table{Name: name, Born: r.at, Reused: table.recreated, Empty: true, Omits: omissions(r.config.Pipeline, name)}
 		born.Sinks, born.Listeners = audience(r.config.Pipeline, name)
+		born.Bases = withBases(nil, takers(&born), r.at, nil)
 		born.Former = without(slices.Concat(table.record.Former, takers(&table.record), r.mayHold(name)), takers(&born))
 		table.record, table.fresh, table.awaited, table.newborn, table.found = born, false, false, true, nil
 		r.config.Machine.Drop(r.config.Loop.Now(), name, "all of the table's rows are in the log")

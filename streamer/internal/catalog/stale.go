@@ -54,8 +54,11 @@ func (r *registry) staleFix(record *ledger.Table, sinks []string, drift source.D
 	default:
 		advice = append(advice, "run `sluice snapshot` with --table to send its rows again, or add --dismiss if they need not be")
 	}
-	if len(deaf) < len(sinks) && drift.Deletes {
-		advice = append(advice, "a snapshot sends no deletes, so consumers must remove the rows that are gone themselves")
+	unswept := func(sink gateway.Sink) bool {
+		return !sink.SnapshotMarkers && slices.Contains(without(sinks, deaf), sink.Name)
+	}
+	if drift.Deletes && slices.ContainsFunc(r.config.Pipeline.Sinks, unswept) {
+		advice = append(advice, "a snapshot removes the rows that are gone only with snapshot_markers; `sluice verify --repair` sends their deletes")
 	}
 	if len(deaf) > 0 {
 		advice = append(advice, fmt.Sprintf("sinks %q take no snapshot rows: mend their consumers, then run `sluice snapshot` with --table and --dismiss", deaf))
@@ -80,9 +83,28 @@ func (r *registry) mendIfAsked(table *Table) {
 
 // Delivered is told of each snapshot that is done.
 func (r *registry) Delivered(job *ledger.Job) {
-	if table := r.tables[job.Table]; table != nil && job.Whole() && !job.Outdated {
+	table := r.tables[job.Table]
+	if table == nil || !job.Whole() {
+		return
+	}
+	// An older release began it, if it has no From, and then its shares are not whole.
+	if job.From != (gateway.Position{}) && len(job.Sinks) > 0 {
+		r.update(table, func(record *ledger.Table) { record.Bases = withBases(record.Bases, job.Sinks, job.From, job.Shares) })
+	}
+	if !job.Outdated {
 		r.freshen(table, job.Sinks, "its rows were sent again")
 	}
+}
+
+func withBases(earlier map[string]ledger.Basis, sinks []string, from gateway.Position, shares map[string]ledger.Share) map[string]ledger.Basis {
+	bases := map[string]ledger.Basis{}
+	maps.Copy(bases, earlier)
+	for _, sink := range sinks {
+		if bases[sink] = (ledger.Basis{Position: from, Empty: true}); shares[sink].Rows > 0 {
+			bases[sink] = ledger.Basis{Position: shares[sink].First}
+		}
+	}
+	return bases
 }
 
 // Dismiss ends the staleness of the tables that the patterns match, for one sink or, if that is "", for all.

@@ -186,7 +186,9 @@ func (k *Keeper) advance(stored int) {
 	for i, state := range last.states {
 		name := k.config.Pipeline.Sinks[i].Name
 		record := head.Sinks[name]
-		record.State = state
+		if record.State = state; record.First == (gateway.Position{}) {
+			record.First = k.config.Sinks[i].Tally().First
+		}
 		head.Sinks[name] = record
 	}
 	k.save()

@@ -41,7 +41,7 @@ func newRig(t *testing.T) *rig {
 	pipeline := &gateway.Pipeline{Sinks: []gateway.Sink{{Name: "out"}}}
 	book := &ledger.Book{Head: ledger.Head{Phase: ledger.Streaming}}
 	head := &book.Head
-	head.SetSinks(pipeline)
+	head.SetSinks(pipeline, nil)
 	r.keeper = Start(r.loop.Context, Config{
 		Pipeline: pipeline, Sinks: []wiring.Sink{r}, Book: book, Seal: r.seal, Machine: parttest.Machine(head, true, nil),
 		Source: r, Store: r, Loop: r.loop, Log: slog.New(slog.DiscardHandler),

@@ -22,6 +22,8 @@ type ending struct {
 	delivers bool
 	// again says that nobody asked for the stop.
 	again bool
+	// turns says that all that was ever sent lies before the stop, so that the generation may rise there.
+	turns bool
 }
 
 // ErrAgain says that a leader has stopped cleanly, and that another must go on with a new replication connection.
@@ -33,12 +35,20 @@ func (l *Leader) Drain() {
 	l.machine.Stop()
 }
 
-// watchForEnd starts the drain of a run that has caught up.
+// startAgain drains for ErrAgain, unless somebody has asked for a stop.
+func (l *Leader) startAgain() {
+	if !l.ending.draining || l.ending.caughtUp {
+		l.Drain()
+		l.ending.again = true
+	}
+}
+
+// watchForEnd starts the drain of a run that has caught up, or whose generation must rise.
 func (l *Leader) watchForEnd(ctx context.Context) {
-	e := &l.ending
+	e, trails := &l.ending, l.trails
 	switch {
-	case !l.config.UntilCaughtUp || e.draining || e.asking:
-	case !l.machine.Idle() || !l.catalog.Settled() || l.requests.Waiting():
+	case !l.config.UntilCaughtUp && !trails || e.draining || e.asking:
+	case !trails && (!l.machine.Idle() || !l.catalog.Settled() || l.requests.Waiting()):
 		e.watermark = nil
 	case e.watermark == nil:
 		e.asking = true
@@ -53,7 +63,11 @@ func (l *Leader) watchForEnd(ctx context.Context) {
 				return err
 			}
 		})
-	case l.at != nil && l.reached(e.watermark):
+	case l.at == nil || !l.reached(e.watermark) || l.machine.Cuts.Unsent():
+	case trails:
+		l.startAgain()
+		e.turns = true
+	default:
 		l.Drain()
 		e.caughtUp, e.delivers = true, true
 	}
@@ -73,6 +87,9 @@ func (l *Leader) finish() error {
 	head := &l.book.Head
 	delivering, stopped := l.backlog()
 	head.Unsettled = delivering || len(stopped) > 0
+	if l.ending.turns {
+		head.CatchUp()
+	}
 	if err := l.checkpoints.SaveAndWait(); err != nil {
 		return err
 	}

@@ -75,6 +75,8 @@ type Leader struct {
 	atTime time.Time
 	place  uint64
 	ending ending
+	// trails says that a sink is in a later generation.
+	trails bool
 }
 
 // Run follows the stream, after Start. It returns nil after a clean stop.
@@ -110,8 +112,7 @@ func (l *Leader) step(ctx context.Context) error {
 		l.requests.TakeDue(l.config.Loop.Now())
 		if l.catalog.Misnamed() {
 			l.config.Log.Info("a partitioned table was renamed; opening the replication connection anew")
-			l.Drain()
-			l.ending.again = true
+			l.startAgain()
 		}
 	}
 	l.watchForEnd(ctx)

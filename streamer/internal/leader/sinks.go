@@ -26,6 +26,10 @@ func (l *Leader) direct(job *ledger.Job) bool {
 	return true
 }
 
+func (l *Leader) takesMarkers(name string) bool {
+	return slices.ContainsFunc(l.config.Pipeline.Sinks, func(sink gateway.Sink) bool { return sink.Name == name && sink.SnapshotMarkers })
+}
+
 // settleTime is how long a request to the named sinks, or to any if that is nil, may take to land.
 func (l *Leader) settleTime(names []string) time.Duration {
 	var longest time.Duration

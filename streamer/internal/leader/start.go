@@ -26,11 +26,13 @@ func New(ctx context.Context, config Config, book *ledger.Book) *Leader {
 	await := func(done func() bool) error { return l.await(ctx, done) }
 
 	l.machine = machine.New(machine.Config{
-		Snapshot: config.Pipeline.Snapshot, Direct: l.direct, Waits: l.waits, Settle: l.settleTime, NewID: risingIDs(),
+		Snapshot: config.Pipeline.Snapshot, Direct: l.direct, Waits: l.waits, Settle: l.settleTime, NewID: risingIDs(), Markers: l.takesMarkers,
 		Describe:  func(name gateway.TableName) *gateway.Table { return l.catalog.Describe(name) },
 		Delivered: func(job *ledger.Job) { l.catalog.Delivered(job) },
 	}, head, book.Jobs)
 	l.followServer()
+	l.prepareTurn()
+	config = l.config
 	config.Monitor.Update(func(g *monitor.Gauges) { g.Buffers = l.buffers })
 
 	progress := &snapshots.Progress{Jobs: &l.machine.Jobs, Log: config.Log, Monitor: config.Monitor}
@@ -61,7 +63,7 @@ func New(ctx context.Context, config Config, book *ledger.Book) *Leader {
 	})
 	l.requests = &snapshots.Requests{
 		Machine: l.machine, Jobs: l.catalog.Jobs, Dismiss: l.catalog.Dismiss, Look: l.catalog.Look,
-		Handled: l.checkpoints.Handled, Log: config.Log,
+		Reset: l.noteReset, Handled: l.checkpoints.Handled, Log: config.Log,
 	}
 	return l
 }

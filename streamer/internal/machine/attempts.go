@@ -120,6 +120,7 @@ func (m *Machine) close(now time.Time, a *Attempt) {
 	switch {
 	case a.epoch != a.job.epoch:
 	case a.Direct && a.Outcome.Result == attempt.Succeeded:
+		a.job.Credit(a.Position, a.Outcome.Taken)
 		m.deliver(now, a.job, a.piece, a.Outcome.Rows)
 	case a.interrupted:
 		a.job.noteInterruption(a, m.config.Snapshot)

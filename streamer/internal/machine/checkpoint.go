@@ -60,14 +60,13 @@ func (m *Machine) Stored(now time.Time, mark int) (checkpoint int, moved bool) {
 
 	for _, send := range slices.Clone(m.Cuts.sent) {
 		if work := send.job.work(send.piece); work.sentMark <= limit { // the mark waited behind its rows
+			send.job.Credit(send.Cut.At(send.Cut.Deletes), work.takenRows)
 			m.deliver(now, send.job, send.piece, work.sentRows)
 		}
 	}
 	for _, j := range slices.Clone(m.Jobs.live) {
-		if j.Clear && j.clearMark > 0 && j.clearMark <= limit {
-			j.Clear = false
-			m.Jobs.touch(j)
-			m.finishIfDone(now, j)
+		if j.notice.mark > 0 && j.notice.mark <= limit {
+			m.noticed(now, j)
 		}
 	}
 	return limit, true

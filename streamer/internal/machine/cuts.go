@@ -20,8 +20,11 @@ type Cuts struct {
 func (c *Cuts) add(j *job, piece *ledger.Piece) {
 	byPosition := func(s Send, p gateway.Position) int { return s.Cut.Position.Compare(p) }
 	i, _ := slices.BinarySearchFunc(c.unsent, piece.Cut.Position, byPosition)
-	c.unsent = slices.Insert(c.unsent, i, Send{Job: j.Job, Cut: piece.Cut, job: j, piece: piece})
+	c.unsent = slices.Insert(c.unsent, i, Send{Job: j.Job, Cut: piece.Cut, Suspects: j.Suspects(piece), job: j, piece: piece})
 }
+
+// Unsent reports whether the stream has yet to get to one of an earlier leader's.
+func (c *Cuts) Unsent() bool { return len(c.unsent) > 0 }
 
 func (c *Cuts) remove(selected func(Send) bool) {
 	c.unsent = slices.DeleteFunc(c.unsent, selected)
@@ -52,16 +55,20 @@ func (m *Machine) Cut(a *Attempt, cut ledger.Cut, patch rowcodec.Chunks) (Send, 
 		return Send{}, false
 	}
 	cut.Position, cut.Blob, cut.Staged, cut.Patch, cut.Table = a.Position, a.ID, a.Outcome.Staged, patch, a.Split.Table
+	cut.Deletes = len(a.Split.Keys)
 	a.piece.Cut, a.job.interruptions = &cut, 0
-	work, send := a.job.work(a.piece), Send{Job: a.Job, Cut: &cut, job: a.job, piece: a.piece}
+	work, send := a.job.work(a.piece), Send{Job: a.Job, Cut: &cut, Suspects: a.Job.Suspects(a.piece), job: a.job, piece: a.piece}
 	work.fresh, work.sentMark = true, a.closeMark
 	m.Jobs.touch(a.job)
 	m.Cuts.sent = append(m.Cuts.sent, send)
 	return send, true
 }
 
-// Sent answers a Send that stands.
-func (s Send) Sent(rows int64) { s.job.work(s.piece).sentRows = rows }
+// Sent answers a Send that stands, with its rows and, by sink, how many of them passed the filters.
+func (s Send) Sent(rows int64, taken map[string]int64) {
+	work := s.job.work(s.piece)
+	work.sentRows, work.takenRows = rows, taken
+}
 
 // Missing answers a Send that stands, when the stored rows fail their check. The snapshot
 // starts over if they may have been sent before. The changes must be durable

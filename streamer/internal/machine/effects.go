@@ -78,15 +78,21 @@ type Send struct {
 	isEffect
 	Job *ledger.Job
 	Cut *ledger.Cut
+	// Suspects are the keys that it covers, if it is part of a repair.
+	Suspects []ledger.Suspect
 
 	job   *job
 	piece *ledger.Piece
 }
 
-// Clear asks for a TRUNCATE of the table to be sent to the sinks.
-type Clear struct {
+// Notify asks for a TRUNCATE of the table, or a marker, to be sent to the sinks.
+type Notify struct {
 	isEffect
+	Op       gateway.Op
+	Job      *ledger.Job
 	Table    *gateway.Table
 	Sinks    []string
 	Position gateway.Position
+	// SweepBelow is as in a gateway.Summary.
+	SweepBelow gateway.Position
 }

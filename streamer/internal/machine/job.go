@@ -27,10 +27,8 @@ type job struct {
 	interruptedAt         time.Time
 	// divertedAt is when a sink with a buffer last refused its rows from the side.
 	divertedAt time.Time
-	// watermark is where the TRUNCATE belongs, and clearMark the first mark after it.
-	watermark []byte
-	clearMark int
-	coverage  *Coverage
+	notice     notice
+	coverage   *Coverage
 	// described is the shape under which KeyOrder was last checked.
 	described *gateway.Table
 }
@@ -47,9 +45,10 @@ type work struct {
 	// overfull says that this was for want of room to stage it, and indivisible that it gets more room since.
 	overfull, indivisible bool
 	// fresh says that this leader made the cut, so nobody else has sent its rows.
-	fresh    bool
-	sentMark int
-	sentRows int64
+	fresh     bool
+	sentMark  int
+	sentRows  int64
+	takenRows map[string]int64
 }
 
 func (j *job) work(piece *ledger.Piece) *work {
@@ -64,6 +63,9 @@ func (j *job) withholds() bool { return j.Owed() && len(j.Withhold) > 0 }
 func (j *job) mends(sink string) bool {
 	return j.Owed() && j.Needed && j.Whole() && !j.Outdated && slices.Contains(j.Sinks, sink)
 }
+
+// allStored reports whether none of its rows is left to deliver.
+func (j *job) allStored() bool { return len(j.Pieces) == 0 && (j.PlannedAll || len(j.Sinks) == 0) }
 
 func (j *job) hasCut() bool {
 	return slices.ContainsFunc(j.Pieces, func(p *ledger.Piece) bool { return p.Cut != nil })
@@ -109,6 +111,9 @@ func (j *job) growSplits(now time.Time, a *Attempt, snapshot gateway.Snapshot) {
 
 // shrink cuts the job's splits to a size. Those planned at the old one would fail in the same way.
 func (j *job) shrink(rows int64, snapshot gateway.Snapshot) {
+	if j.Repair {
+		return // its pieces are lists, which retry halves
+	}
 	j.splitRows = max(1, min(j.nextSplitRows(snapshot), int(rows)))
 	for _, piece := range j.Pieces {
 		if work := j.work(piece); piece.Cut == nil && !work.taken {

@@ -29,7 +29,7 @@ func (m *Machine) Add(now time.Time, added *ledger.Job) {
 		if revived {
 			m.Jobs.revive(j)
 		}
-		covers := subset(added.Sinks, j.Sinks) && j.Where == added.Where && j.Part == added.Part
+		covers := subset(added.Sinks, j.Sinks) && j.Where == added.Where && j.Part == added.Part && !j.Repair && !added.Repair
 		if !added.Needed && covers && (revived && !j.Outdated || j.StartedAt.IsZero()) {
 			j.Requests = append(j.Requests, added.Requests...)
 			m.Jobs.touch(j)
@@ -108,7 +108,7 @@ func (m *Machine) Restart(reason string, selected func(*ledger.Job) bool) {
 func (m *Machine) restart(j *job) {
 	m.dropPieces(j)
 	j.Withhold, j.KeyOrder, j.Planned, j.PlannedAll, j.End = nil, "", nil, false, nil
-	j.NextIndex, j.Rows, j.Splits, j.described = 0, 0, 0, nil
+	j.NextIndex, j.Rows, j.Splits, j.Shares, j.described = 0, 0, 0, nil, nil
 	j.Outdated = false
 	m.Jobs.retire(j)
 }
@@ -120,7 +120,7 @@ func (m *Machine) dropPieces(j *job) {
 		m.Jobs.dropBlob(blob)
 	}
 	m.Cuts.remove(func(s Send) bool { return s.job == j })
-	j.Pieces = nil
+	j.Pieces, j.notice.mark = nil, 0
 	clear(j.pieces)
 	m.Jobs.touch(j)
 }
@@ -142,7 +142,7 @@ func (m *Machine) deliver(now time.Time, j *job, piece *ledger.Piece, rows int64
 }
 
 func (m *Machine) finishIfDone(now time.Time, j *job) {
-	if j.Active() && !j.Clear && len(j.Pieces) == 0 && (j.PlannedAll || len(j.Sinks) == 0) {
+	if j.Active() && !j.Clear && len(j.Marked) == 0 && j.allStored() {
 		m.end(now, j, ledger.Done, "")
 		if m.config.Delivered != nil {
 			m.config.Delivered(j.Job)
@@ -159,6 +159,7 @@ func (m *Machine) end(now time.Time, j *job, state ledger.JobState, reason strin
 	} else {
 		m.dropPieces(j)
 		j.Withhold, j.Clear, j.Planned, j.End, j.Held, j.Paused = nil, false, nil, nil, false, ""
+		j.Keys, j.Marked = nil, nil
 	}
 	m.Jobs.retire(j)
 	if j.withholds() {

@@ -7,6 +7,7 @@
 //     before that attempt's last request can have landed.
 //   - The checkpoint never passes the start of such a window while it is open.
 //   - A cut is stored before its rows are sent, and until the checkpoint passes them.
+//   - No row is read until the checkpoint has passed its snapshot's begin, and the end follows the last that is stored.
 //   - A change is withheld only if rows that are still owed will contain it.
 package machine
 
@@ -23,6 +24,8 @@ type Config struct {
 	Snapshot gateway.Snapshot
 	// Direct reports whether a job's attempts write straight to its sinks.
 	Direct func(*ledger.Job) bool
+	// Markers, if not nil, reports whether a sink takes snapshot markers.
+	Markers func(sink string) bool
 	// Settle is how long a request to the sinks may take to land.
 	Settle func(sinks []string) time.Duration
 	// Describe returns a table's shape in the catalog, or nil until the catalog has been read again.
@@ -104,6 +107,7 @@ func (m *Machine) Next(now time.Time, at *Point) Effect {
 	for _, a := range m.attempts {
 		if a.step == staged && at.Reached(a.Outcome.Watermark) {
 			a.step, a.Position, a.closeMark = cutting, m.nextPosition(now, at.Place), m.Marks.want()
+			m.head.Sequence += uint64(len(a.Split.Keys)) // for a repair's deletes
 			return Backfill{Attempt: a}
 		}
 	}
@@ -120,7 +124,7 @@ func (m *Machine) Idle() bool {
 			return false
 		}
 	}
-	return m.Quiet() && len(m.Cuts.unsent) == 0
+	return m.Quiet() && !m.Cuts.Unsent()
 }
 
 // Quiet reports whether no attempt is running or has an open window.

@@ -30,7 +30,11 @@ func (t *tries) due(now time.Time) bool { return !now.Before(t.notBefore) }
 func (m *Machine) retry(now time.Time, a *Attempt) {
 	j, work, outcome := a.job, a.job.work(a.piece), a.Outcome
 	outcome.Error = fmt.Sprintf("split %d: %s", a.Split.Index, outcome.Error)
-	if outcome.Result == attempt.TooLarge {
+	if outcome.Result == attempt.TooLarge && j.halve(a.piece) {
+		m.Jobs.touch(j)
+		return
+	}
+	if outcome.Result == attempt.TooLarge && !j.Repair {
 		work.failure, work.overfull = outcome.Error, !a.Direct
 		j.shrink(outcome.Rows/2, m.config.Snapshot)
 		return

@@ -34,20 +34,34 @@ func (m *Machine) schedule(now time.Time, at *Point) Effect {
 		if inHand.ready+inHand.planning >= concurrency && toOpen != nil {
 			break
 		}
-		if j.Paused != "" {
+		op, sinks := m.owedNotice(j)
+		if j.Paused != "" && op != gateway.OpSnapshotEnd {
 			continue
 		}
 		table := m.config.Describe(j.Table)
 		if !m.Jobs.hasTurn(j) || table == nil || m.fences[j.Table] > 0 {
 			continue
 		}
-		if j.Clear {
-			if effect := m.clear(now, at, j, table); effect != nil {
+		if !j.fits(table) {
+			m.end(now, j, ledger.Failed, "the table's key has changed; verify it again")
+			return m.schedule(now, at)
+		}
+		if op == 0 || op == gateway.OpSnapshotEnd {
+			m.start(now, at, j, table)
+			op, sinks = m.owedNotice(j)
+		}
+		if op != 0 {
+			// A begin counts as planning, so that a thousand tables do not all begin at once.
+			if op == gateway.OpSnapshotBegin {
+				if inHand.planning++; inHand.ready+inHand.planning > concurrency {
+					continue
+				}
+			}
+			if effect := m.notify(now, at, j, Notify{Op: op, Table: table, Sinks: sinks}); effect != nil {
 				return effect
 			}
 			continue
 		}
-		m.start(now, j, table)
 
 		waiting, oversize := 0, (*ledger.Piece)(nil)
 		for _, piece := range j.Pieces {
@@ -90,7 +104,7 @@ func (m *Machine) schedule(now time.Time, at *Point) Effect {
 }
 
 // start binds a job to the table's key, and again if that has changed.
-func (m *Machine) start(now time.Time, j *job, table *gateway.Table) {
+func (m *Machine) start(now time.Time, at *Point, j *job, table *gateway.Table) {
 	if j.State == ledger.Running && j.described == table {
 		return
 	}
@@ -102,7 +116,10 @@ func (m *Machine) start(now time.Time, j *job, table *gateway.Table) {
 	}
 	j.State, j.described = ledger.Running, table
 	if j.StartedAt.IsZero() {
-		j.StartedAt = now
+		j.StartedAt, j.From = now, gateway.Between(m.head.Generation, at.Place, 0)
+	}
+	if j.Repair && !j.PlannedAll {
+		j.planRepair(m.config.Snapshot)
 	}
 	m.Jobs.touch(j)
 }
@@ -136,8 +153,8 @@ func (m *Machine) freeSlot(now time.Time, inHand backlog) (rate float64, free bo
 func (m *Machine) open(now time.Time, at *Point, j *job, piece *ledger.Piece, rate float64) Effect {
 	a := &Attempt{
 		ID: m.config.NewID(), Job: j.Job, Sinks: j.Sinks, RowsPerSecond: rate, StageLimit: StageLimit,
-		Direct: now.Sub(j.divertedAt) >= divertTime && m.config.Direct(j.Job),
-		Split:  gateway.Split{Table: j.described, Index: piece.Index, Range: piece.Range, Where: j.Where, Part: j.Part},
+		Direct: !j.Repair && now.Sub(j.divertedAt) >= divertTime && m.config.Direct(j.Job),
+		Split:  gateway.Split{Table: j.described, Index: piece.Index, Range: piece.Range, Where: j.Where, Part: j.Part, Keys: keysOf(j.Suspects(piece))},
 		job:    j, piece: piece, epoch: j.epoch, round: j.rounds, openedAt: now, openMark: m.Marks.last,
 	}
 	if a.Direct {
@@ -193,29 +210,4 @@ func (m *Machine) Planned(now time.Time, plan Plan, bound, last gateway.Key, out
 	j.Pieces = slices.Insert(j.Pieces, slices.Index(j.Pieces, piece)+1, rest)
 	j.work(rest).oversize = true
 	m.Jobs.touch(j)
-}
-
-// clear sends a TRUNCATE after the last change of the table that was replaced.
-func (m *Machine) clear(now time.Time, at *Point, j *job, table *gateway.Table) Effect {
-	switch {
-	case j.clearMark > 0 || j.asking || !j.tries.due(now):
-	case j.watermark == nil:
-		j.asking = true
-		return TakeWatermark{job: j}
-	case at.Reached(j.watermark) && !m.Writing(j.Table):
-		j.clearMark = m.Marks.want()
-		return Clear{Table: table, Sinks: j.Sinks, Position: m.nextPosition(now, at.Place)}
-	}
-	return nil
-}
-
-// Watermarked answers TakeWatermark.
-func (m *Machine) Watermarked(now time.Time, asked TakeWatermark, watermark []byte, outcome attempt.Outcome) {
-	j := asked.job
-	j.asking = false
-	if outcome.Result == attempt.Succeeded {
-		j.watermark, j.tries = watermark, tries{}
-	} else {
-		m.setBack(now, j, &j.tries, outcome)
-	}
 }

@@ -88,10 +88,14 @@ type Sink struct {
 	Last *gateway.Table
 	// InOrder is what Ordered says.
 	InOrder bool
+	tally   wiring.Tally
 }
 
 // Ordered implements wiring.Sink.
 func (s *Sink) Ordered() bool { return s.InOrder }
+
+// Tally implements wiring.Sink.
+func (s *Sink) Tally() wiring.Tally { return s.tally }
 
 // Seal implements wiring.Sink. Its state is the number of events so far.
 func (s *Sink) Seal(context.Context) (func(context.Context) error, []byte, error) {
@@ -100,6 +104,7 @@ func (s *Sink) Seal(context.Context) (func(context.Context) error, []byte, error
 
 // Write implements wiring.Sink.
 func (s *Sink) Write(_ context.Context, change *gateway.Change) error {
+	s.tally.Count(change)
 	var values []string
 	for _, value := range change.KeyRow() {
 		values = append(values, string(value.Data))

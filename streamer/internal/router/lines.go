@@ -62,17 +62,25 @@ type Hold struct {
 	away     []*line
 	reached  func(*Hold) error
 	released bool
+	taken    map[string]int64
 }
 
-// Write sends an event at the hold's place, once that is reached.
-func (h *Hold) Write(ctx context.Context, event *gateway.Change) error {
+// Write sends events at the hold's place, once that is reached.
+func (h *Hold) Write(ctx context.Context, events []gateway.Change) error {
 	for _, s := range h.sinks {
-		if err := s.Write(ctx, event); err != nil {
-			return err
+		before := s.Tally().Rows
+		for i := range events {
+			if err := s.Write(ctx, &events[i]); err != nil {
+				return err
+			}
 		}
+		h.taken[s.config.Name] += s.Tally().Rows - before
 	}
 	return nil
 }
+
+// Taken counts, by sink, the snapshot rows that were written and passed its filters.
+func (h *Hold) Taken() map[string]int64 { return h.taken }
 
 // Release lets the next Advance go on. A hold that was not reached by then never is.
 func (h *Hold) Release() { h.released = true }
@@ -110,7 +118,7 @@ func (ls *lines) add(key lineKey, next item) *line {
 
 func (ls *lines) count(it item, sign int) {
 	ls.bytes += sign * it.bytes
-	if it.event != nil && it.event.KeyRow() == nil {
+	if it.event != nil && it.event.KeyRow() == nil && !it.event.Op.IsMarker() {
 		ls.barriers += sign
 	}
 }
@@ -172,7 +180,7 @@ func (ls *lines) resolve(ctx context.Context, s *sink) error {
 }
 
 func (ls *lines) hold(table gateway.TableName, sinks []*sink, reached func(*Hold) error) *Hold {
-	h := &Hold{sinks: sinks, reached: reached}
+	h := &Hold{sinks: sinks, reached: reached, taken: map[string]int64{}}
 	for _, s := range sinks {
 		h.away = append(h.away, ls.add(keyOf(s, table), item{hold: h}))
 	}

@@ -14,7 +14,7 @@ func (r *rig) keep(id string) (hold *Hold, reached *bool) {
 	reached = new(bool)
 	return r.Hold(users.TableName, []string{"all"}, func(h *Hold) error {
 		*reached = true
-		return h.Write(r.t.Context(), &gateway.Change{Op: gateway.OpRead, Table: users, After: parttest.Row(id)})
+		return h.Write(r.t.Context(), []gateway.Change{{Op: gateway.OpRead, Table: users, After: parttest.Row(id)}})
 	}), reached
 }
 

@@ -68,6 +68,9 @@ type database struct {
 	unlogged bool
 	// logsOldRows says that every update has its old row, which filters and groups need.
 	logsOldRows bool
+	// movedAt is, for each key, the last tick at which a row came, went or changed tenant.
+	movedAt [keyCount]int
+	now     int
 }
 
 // rewrites is the table's source.Traits.
@@ -93,7 +96,7 @@ func (d *database) relation() *source.Relation {
 }
 
 // migrate changes the table as a DDL does, which logs nothing.
-func (d *database) migrate(random *rand.Rand) {
+func (d *database) migrate(random *rand.Rand, deletes bool) {
 	switch random.IntN(3) {
 	case 0:
 		d.fill(random)
@@ -103,8 +106,11 @@ func (d *database) migrate(random *rand.Rand) {
 		d.shape.Columns[3].Name = fmt.Sprint("renamed", d.version)
 	default:
 		for key, version := range d.visible {
-			if version != 0 {
-				// It keeps its tenant, since the snapshot that follows sends no deletes.
+			if deletes && random.IntN(3) == 0 {
+				d.version++
+				d.visible[key], d.movedAt[key] = d.version*random.IntN(2), d.now+1
+			} else if version != 0 {
+				// It keeps its tenant, since only a sweep would take it out of the old one.
 				d.version += tenants + tenantOf(version) - tenantOf(d.version)
 				d.visible[key] = d.version
 			}
@@ -125,7 +131,7 @@ func (d *database) fill(random *rand.Rand) {
 	d.id, d.shape = d.id+1, table
 	d.visible = rows{}
 	for key := range d.visible {
-		if random.IntN(5) > 0 {
+		if d.movedAt[key] = d.now + 1; random.IntN(5) > 0 {
 			d.version++
 			d.visible[key] = d.version
 		}
@@ -150,7 +156,13 @@ func (d *database) write(random *rand.Rand, now int) {
 		t.records = append(t.records, gateway.Change{Op: op, Table: d.shape, Before: before, After: after, Position: position, Transaction: header})
 		t.changes = append(t.changes, changes...)
 		for _, c := range changes {
+			before := d.logged
 			d.logged.apply(c)
+			for key, was := range before {
+				if is := d.logged[key]; was != is && (was == 0 || is == 0 || tenantOf(was) != tenantOf(is)) {
+					d.movedAt[key] = t.visibleAt
+				}
+			}
 		}
 	}
 	if len(d.invisible) == 0 && random.IntN(60) == 0 {
@@ -179,6 +191,7 @@ func (d *database) write(random *rand.Rand, now int) {
 }
 
 func (d *database) tick(now int) {
+	d.now = now
 	d.invisible = slices.DeleteFunc(d.invisible, func(t *transaction) bool {
 		if t.visible = t.visibleAt <= now; t.visible {
 			for _, c := range t.changes {
@@ -200,10 +213,11 @@ func (d *database) asOf(place uint64) rows {
 	return d.log[place-1].after
 }
 
-// read returns the visible rows of a range.
-func (d *database) read(within gateway.Range) (found []change) {
+// read returns the visible rows of a split.
+func (d *database) read(split gateway.Split) (found []change) {
 	for key, version := range d.visible {
-		if version != 0 && contains(within, key) {
+		listed := split.Keys == nil || slices.ContainsFunc(split.Keys, func(k gateway.Key) bool { return numberOf(k) == key })
+		if version != 0 && contains(split.Range, key) && listed {
 			found = append(found, change{gateway.OpRead, key, version})
 		}
 	}
@@ -238,6 +252,9 @@ func rowOf(key, version int) gateway.Row {
 func changeOf(op gateway.Op, row gateway.Row) change {
 	if row == nil {
 		return change{op: op}
+	}
+	if row[1].Presence == gateway.Absent {
+		return change{op: op, key: numberOf(table.KeyOf(row))}
 	}
 	return change{op, numberOf(table.KeyOf(row)), int(placeOf(row[1].Data))}
 }

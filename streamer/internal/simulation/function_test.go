@@ -98,7 +98,7 @@ func (f *function) tick(w *world) *attempt.Outcome {
 		if w.must(err); err == nil && !view.Table.SameShape(visibleTable) {
 			w.must(errors.New("an attempt would send the hidden column"))
 		}
-		f.read = w.db.read(f.order.Split.Range)
+		f.read = w.db.read(f.order.Split)
 		if len(f.producers) > 0 {
 			f.unsent = f.read
 		}
@@ -110,6 +110,10 @@ func (f *function) tick(w *world) *attempt.Outcome {
 		outcome := &attempt.Outcome{Result: attempt.Succeeded, Rows: int64(len(f.read)), Settled: true, Watermark: w.db.watermark()}
 		if len(f.producers) == 0 {
 			outcome.Staged = f.stage(w)
+		}
+		outcome.Taken = map[string]int64{}
+		for _, p := range f.producers {
+			outcome.Taken[p.sink.name] = p.tally.Rows
 		}
 		return outcome
 	}

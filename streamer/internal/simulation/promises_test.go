@@ -20,7 +20,7 @@ func (w *world) check() error {
 }
 
 func (w *world) checkGroup(s *sink, group int) error {
-	elsewhere := func(e event) bool { return e.op != gateway.OpTruncate && e.group != group }
+	elsewhere := func(e event) bool { return e.isRow() && e.group != group }
 	firsts, err := firstCopies(s.stored)
 	stored, want := slices.DeleteFunc(slices.Clone(s.stored), elsewhere), w.db.visible
 	for key, version := range want {
@@ -29,23 +29,24 @@ func (w *world) checkGroup(s *sink, group int) error {
 		}
 	}
 	for _, byPosition := range []bool{false, true} {
-		if got := consume(stored, byPosition); got != want {
+		swept := func(end event, keys []int) { err = errors.Join(err, s.checkSwept(end, group, keys)) }
+		if got := consume(stored, byPosition, swept); got != want {
 			err = errors.Join(err, fmt.Errorf("a consumer (by position: %t) has %v, and the table %v", byPosition, got, want))
 		}
 	}
-	firsts = slices.DeleteFunc(firsts, elsewhere)
+	firsts = slices.DeleteFunc(firsts, func(e event) bool { return elsewhere(e) || e.op.IsMarker() || e.isRepair() })
 	var last gateway.Position
 	for _, e := range firsts {
 		if e.op != gateway.OpTruncate && !s.holds(group, e.version) {
 			err = errors.Join(err, fmt.Errorf("%v lies outside the filter or the group", e))
-		} else if s.shaped && e.op != gateway.OpRead && !w.db.unlogged && !w.restarted {
+		} else if s.shaped && e.op != gateway.OpRead && !w.db.unlogged && !w.restarted && !s.wasReset {
 			if e.position.Compare(last) < 0 {
 				err = errors.Join(err, fmt.Errorf("%v was first stored after a later change of its group", e))
 			}
 			last = e.position
 		}
 	}
-	if w.db.unlogged {
+	if w.db.unlogged || s.wasReset {
 		return err
 	}
 	for key := 0; key < keyCount && err == nil; key++ {
@@ -76,7 +77,7 @@ func firstCopies(stored []event) ([]event, error) {
 }
 
 // consume rebuilds the table in arrival order, or from the greatest position per key.
-func consume(stored []event, byPosition bool) (table rows) {
+func consume(stored []event, byPosition bool, swept func(end event, keys []int)) (table rows) {
 	var positions [keyCount]gateway.Position
 	var truncated gateway.Position
 	for _, e := range stored {
@@ -89,6 +90,18 @@ func consume(stored []event, byPosition bool) (table rows) {
 					table[key] = 0
 				}
 			}
+		case e.op.IsMarker():
+			if e.sweepBelow.Compare(truncated) <= 0 {
+				continue
+			}
+			var keys []int
+			truncated = e.sweepBelow
+			for key, position := range positions {
+				if position.Compare(truncated) < 0 && table[key] != 0 {
+					table[key], keys = 0, append(keys, key)
+				}
+			}
+			swept(e, keys)
 		case !byPosition || e.position.Compare(positions[e.key]) > 0:
 			table.apply(e.change)
 			positions[e.key] = e.position

@@ -71,6 +71,10 @@ func TestEachSafeguardIsNeeded(t *testing.T) {
 		{durableSegment, gateway.AtLeastOnce},
 		{durableSegment, gateway.ExactlyOnce},
 		{diversion, gateway.AtLeastOnce},
+		{sweep, gateway.AtLeastOnce},
+		{sweep, gateway.ExactlyOnce},
+		{lateEnd, gateway.ExactlyOnce},
+		{drainedTurn, gateway.ExactlyOnce},
 	} {
 		t.Run(string(c.semantics)+" without "+string(c.without), func(t *testing.T) {
 			for seed := uint64(1); seed <= seeds; seed++ {

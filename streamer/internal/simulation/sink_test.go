@@ -25,7 +25,14 @@ type event struct {
 	ordinal  int
 	// group is 0 in a sink without groups.
 	group int
+	// sweepBelow is the end's of a whole snapshot.
+	sweepBelow gateway.Position
 }
+
+// isRow reports whether it is about one key.
+func (e event) isRow() bool { return e.op != gateway.OpTruncate && !e.op.IsMarker() }
+
+func (e event) isRepair() bool { return e.op == gateway.OpDelete && !e.position.InTransaction() }
 
 type landing struct {
 	event
@@ -47,15 +54,21 @@ type sink struct {
 	downUntil int
 	buffered  bool
 	segments  [][]event
+	wasReset  bool
+	// live has, by the position of an end, the rows that its sweep must spare.
+	live map[gateway.Position]rows
 }
 
 func newSink(random *rand.Rand, db *database, name string, joinedAt uint64) *sink {
 	shaped := db.logsOldRows && random.IntN(4) > 0
-	return &sink{name: name, joinedAt: joinedAt, shaped: shaped, ordered: shaped || random.IntN(3) == 0, buffered: random.IntN(2) == 0}
+	return &sink{
+		name: name, joinedAt: joinedAt, shaped: shaped, ordered: shaped || random.IntN(3) == 0, buffered: random.IntN(2) == 0,
+		live: map[gateway.Position]rows{},
+	}
 }
 
-func (s *sink) config(tables gateway.Pattern) gateway.Sink {
-	config := gateway.Sink{Name: s.name, Mode: gateway.LowLatency}
+func (s *sink) config(tables gateway.Pattern, markers bool) gateway.Sink {
+	config := gateway.Sink{Name: s.name, Mode: gateway.LowLatency, SnapshotMarkers: markers}
 	if s.shaped {
 		config.Rules = []gateway.SinkRule{{
 			TableRule: gateway.TableRule{Table: tables},
@@ -78,7 +91,7 @@ func (s *sink) tick(w *world) {
 	}
 	s.inFlight = slices.DeleteFunc(s.inFlight, func(l landing) bool {
 		if l.at <= now {
-			s.stored = append(s.stored, l.event)
+			s.store(w, l.event)
 		}
 		return l.at <= now
 	})
@@ -98,6 +111,8 @@ type liveSink struct {
 }
 
 func (s *liveSink) Ordered() bool { return s.producer.sink.ordered }
+
+func (s *liveSink) Tally() wiring.Tally { return s.producer.tally }
 
 func (s *liveSink) Start() { s.started = true }
 
@@ -160,6 +175,7 @@ type producer struct {
 	shaper  *shaper.Shaper
 	queue   []*entry
 	written int
+	tally   wiring.Tally
 }
 
 type entry struct {
@@ -185,7 +201,12 @@ func (p *producer) take(w *world, c *gateway.Change) {
 		if e.Op == gateway.OpUpdate && e.Before != nil && !p.sink.holds(group, changeOf(e.Op, e.Before).version) {
 			w.must(errors.New("an update has an old row from outside its group"))
 		}
-		p.write(event{changeOf(e.Op, e.KeyRow()), e.Position, int(e.Ordinal), group})
+		next := event{change: changeOf(e.Op, e.KeyRow()), position: e.Position, ordinal: int(e.Ordinal), group: group}
+		if e.Summary != nil && w.without != sweep {
+			next.sweepBelow = e.Summary.SweepBelow
+		}
+		p.tally.Count(&e)
+		p.write(next)
 	}
 }
 
@@ -202,10 +223,13 @@ func (p *producer) tick(w *world) {
 	if w.now < p.sink.downUntil {
 		return
 	}
-	var busy [keyCount]bool
+	var busy [keyCount + 1]bool
 	for i, e := range p.queue {
-		truncate, order := e.op == gateway.OpTruncate, cmp.Or(e.group, e.key)
-		if !e.acked && (truncate && i == 0 || !truncate && !busy[order]) {
+		barrier, order := e.op == gateway.OpTruncate, cmp.Or(e.group, e.key)
+		if e.op.IsMarker() {
+			barrier, order = p.sink.buffered && w.without != lateEnd, keyCount
+		}
+		if !e.acked && (barrier && i == 0 || !barrier && !busy[order]) {
 			switch {
 			case w.fault(4): // this entry of the batch is refused
 			case w.fault(12): // no answer
@@ -216,11 +240,12 @@ func (p *producer) tick(w *world) {
 					p.sink.inFlight = append(p.sink.inFlight, landing{e.event, w.now + late})
 				}
 			default:
-				p.sink.stored, e.acked = append(p.sink.stored, e.event), true
+				e.acked = true
+				p.sink.store(w, e.event)
 			}
 		}
 		busy[order] = true
-		if truncate {
+		if barrier {
 			return
 		}
 	}

@@ -56,14 +56,17 @@ func (l lease) Save(_ context.Context, update state.Update) error {
 	if err != nil && l.term.random.IntN(2) == 0 {
 		return err // the crash came first
 	}
-	s := &l.term.state
+	l.term.state.apply(update)
+	return err
+}
+
+func (s *store) apply(update state.Update) {
 	s.saves++
 	maps.Copy(s.records, update.Put)
 	for _, name := range update.Delete {
 		delete(s.records, name)
 	}
 	s.requests = slices.DeleteFunc(s.requests, func(r state.Request) bool { return slices.Contains(update.Handled, r.ID) })
-	return err
 }
 
 func (l lease) Requests(context.Context) ([]state.Request, error) {

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"strings"
@@ -28,13 +29,19 @@ type term struct {
 	storedPlace uint64
 	draining    bool
 	// stopped is set once the leader has stopped cleanly.
-	stopped bool
+	stopped, again bool
 }
 
 func newTerm(w *world) *term {
 	book := w.state.book(w)
 	pipeline := w.pipeline()
-	book.Head.SetSinks(pipeline)
+	renewal, err := book.Renew(w.clock(), ledger.Declared{Pipeline: pipeline}, w.state.requests)
+	w.must(err)
+	w.state.apply(renewal.Update)
+	if w.without == drainedTurn {
+		book.Head.CatchUp()
+	}
+	book.Head.SetSinks(pipeline, nil)
 	place := book.Head.Boundary.Place
 
 	t := &term{world: w, loop: looptest.New(w.clock()), storedPlace: place}
@@ -58,6 +65,9 @@ func newTerm(w *world) *term {
 		err := t.leader.Start(ctx, requests)
 		if err == nil {
 			err = t.leader.Run(ctx)
+		}
+		if t.again = errors.Is(err, leader.ErrAgain); t.again {
+			err = nil
 		}
 		t.stopped = err == nil
 		return err
@@ -212,7 +222,7 @@ func (c connection) Reached(at source.Boundary, watermark []byte) bool {
 
 func (c connection) Bound(_ context.Context, split gateway.Split, n int) (gateway.Key, error) {
 	var bound gateway.Key
-	if found := c.term.db.read(split.Range); len(found) > n {
+	if found := c.term.db.read(split); len(found) > n {
 		bound = keyOf(found[n-1].key)
 	}
 	if c.term.fault(15) {
@@ -222,7 +232,7 @@ func (c connection) Bound(_ context.Context, split gateway.Split, n int) (gatewa
 }
 
 func (c connection) Last(_ context.Context, split gateway.Split) (last gateway.Key, err error) {
-	if found := c.term.db.read(split.Range); len(found) > 0 {
+	if found := c.term.db.read(split); len(found) > 0 {
 		last = keyOf(found[len(found)-1].key)
 	}
 	return last, c.term.pause()

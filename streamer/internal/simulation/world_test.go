@@ -29,6 +29,9 @@ const (
 	visibleCheckpoint safeguard = "the checkpoint's wait for visibility"
 	durableSegment    safeguard = "the wait for a segment to be durable"
 	diversion         safeguard = "the staging of rows for a sink that is behind"
+	sweep             safeguard = "the sweep"
+	lateEnd           safeguard = "the end's wait for its rows to be stored"
+	drainedTurn       safeguard = "the drain before a new generation"
 )
 
 type world struct {
@@ -36,7 +39,9 @@ type world struct {
 	semantics gateway.Semantics
 	without   safeguard
 	// direct says that functions can reach the sinks, and may write to them.
-	direct             bool
+	direct bool
+	// markers says that every sink takes them, so that rows may vanish unlogged.
+	markers            bool
 	snapshot           gateway.Snapshot
 	checkpointInterval time.Duration
 	// speed bounds the changes read in a tick. Faults go on until calmAt.
@@ -80,7 +85,7 @@ func (w *world) pipeline() *gateway.Pipeline {
 		Tables: []gateway.TableRule{{Table: pattern, ExcludeColumns: []string{"secret"}}},
 	}
 	for _, s := range w.sinks {
-		p.Sinks = append(p.Sinks, s.config(pattern))
+		p.Sinks = append(p.Sinks, s.config(pattern, w.markers))
 	}
 	return p
 }
@@ -108,6 +113,7 @@ func newWorld(seed uint64, semantics gateway.Semantics, without safeguard) *worl
 			PauseWhen: [...]string{"busy", "", ""}[random.IntN(3)],
 		},
 		checkpointInterval: time.Duration(1+random.IntN(8)) * looptest.Tick,
+		markers:            random.IntN(2) == 0,
 	}
 }
 
@@ -128,7 +134,7 @@ func (w *world) play() error {
 		}
 		// A rule finds its column only by the name that it has at the first start.
 		if len(w.db.invisible) == 0 && w.fault(200) && w.state.book(w).Knows(table.TableName) {
-			w.db.migrate(w.random)
+			w.db.migrate(w.random, w.markers)
 		} else if len(w.db.invisible) == 0 && w.fault(1000) {
 			w.db.fill(w.random)
 			w.db.unlogged = true
@@ -159,9 +165,10 @@ func (w *world) lead() bool {
 	w.current.tick()
 	switch {
 	case w.current.stopped:
+		again := w.current.again
 		w.current.end()
 		w.current, w.electAt = nil, w.now
-		return w.quiet() && !slices.ContainsFunc(w.seen.Jobs, (*ledger.Job).Owed)
+		return !again && w.quiet() && !slices.ContainsFunc(w.seen.Jobs, (*ledger.Job).Owed)
 	case w.fault(60):
 		w.crash()
 	case w.fault(200) || w.now%8 == 0 && w.quiet():
@@ -171,6 +178,10 @@ func (w *world) lead() bool {
 		w.state.request(w, ledger.Request{})
 	case w.fault(150):
 		w.state.request(w, ledger.Request{Cancel: true})
+	case w.fault(250):
+		w.resetSink()
+	case w.fault(150):
+		w.repair()
 	case w.fault(200):
 		w.paused = true
 		w.state.request(w, ledger.Request{Pause: true})
@@ -193,6 +204,9 @@ func (w *world) crash() {
 	if w.random.IntN(30) == 0 {
 		clear(w.state.blobs) // the store breaks its promise, too
 	}
+	if w.markers && len(w.db.invisible) == 0 && w.random.IntN(6) == 0 {
+		w.losePosition()
+	}
 	w.current, w.electAt = nil, w.now+claimTicks
 }
 
@@ -212,7 +226,7 @@ func (w *world) quiet() bool {
 		return false
 	}
 	record := w.seen.Tables[table.TableName]
-	return record != nil && record.Identity == w.db.identity() && record.Gap == "" &&
+	return record != nil && !w.seen.Head.Trails() && record.Identity == w.db.identity() && record.Gap == "" &&
 		string(record.Traits) == string(w.db.rewrites.Encode()) && len(record.Stale)+len(w.seen.Deliveries) == 0 &&
 		w.seen.Head.Boundary.Place == uint64(len(w.db.log)) && !slices.ContainsFunc(w.seen.Jobs, (*ledger.Job).Active)
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/shape"
-	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state"
 	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/state/ledger"
@@ -36,28 +35,35 @@ type sending struct {
 	sinks []shape.SinkPast
 }
 
+func (s *sending) visible() *gateway.Table {
+	visible := *s.cut.Cut.Visible
+	visible.Past = s.sinks
+	return &visible
+}
+
 func (s *sending) release() {
 	s.gate.Release()
 	s.rows.Release()
 }
 
 // keepPlace lets the stream go on, and the rows be sent here all the same.
-func (r *Runner) keepPlace(ctx context.Context, sinks []string, table *gateway.Table, relation *source.Relation, at gateway.Position) (*sending, error) {
-	s, columns := &sending{}, ledger.Shape{Table: table, Past: r.config.Catalog.Past(table.TableName, relation)}
+func (r *Runner) keepPlace(ctx context.Context, sinks []string, cut *ledger.Cut) (*sending, error) {
+	table := cut.Table
+	s, columns := &sending{}, ledger.Shape{Table: table, Past: r.config.Catalog.Past(table.TableName, cut.Relation)}
 	s.sinks = columns.Past.Sinks
 	var err error
-	if s.gate, err = r.config.Router.Announce(ctx, sinks, columns, at); err != nil {
+	if s.gate, err = r.config.Router.Announce(ctx, sinks, columns, cut.Position); err != nil {
 		return nil, err
 	}
 	s.rows = r.config.Router.Hold(table.TableName, sinks, func(*router.Hold) error { return r.send(ctx, s) })
-	return s, r.config.Router.Resolve(ctx, at)
+	return s, r.config.Router.Resolve(ctx, cut.At(cut.Deletes))
 }
 
 // backfill stores the window's changes as a patch to the attempt's staged rows, and then the cut.
 func (r *Runner) backfill(ctx context.Context, a *machine.Attempt) error {
 	open := r.open[a]
 	each := open.window.Freeze()
-	s, err := r.keepPlace(ctx, a.Job.Sinks, a.Split.Table, open.relation, a.Position)
+	s, err := r.keepPlace(ctx, a.Job.Sinks, &ledger.Cut{Table: a.Split.Table, Relation: open.relation, Position: a.Position, Deletes: len(a.Split.Keys)})
 	if err != nil {
 		return err
 	}
@@ -140,7 +146,7 @@ func (r *Runner) SendCutsUpTo(ctx context.Context, place uint64) error {
 }
 
 func (r *Runner) resend(ctx context.Context, send machine.Send) error {
-	s, err := r.keepPlace(ctx, send.Job.Sinks, send.Cut.Table, send.Cut.Relation, send.Cut.Position)
+	s, err := r.keepPlace(ctx, send.Job.Sinks, send.Cut)
 	if err == nil {
 		s.cut = send
 		s.gate.Release()
@@ -159,7 +165,9 @@ func (r *Runner) send(ctx context.Context, s *sending) error {
 		var rows uint64
 		patch, staged, err := r.loadCut(ctx, cut, view)
 		missing := errors.Is(err, state.ErrNoChunk) || errors.Is(err, rowcodec.ErrDamaged)
-		if err == nil {
+		if err == nil && len(s.cut.Suspects) > 0 {
+			rows, err = r.postRepair(ctx, s, patch, staged)
+		} else if err == nil {
 			// Whether a new row meets a condition, only the database could say. Its create was sent anyway.
 			rows, err = r.postRows(ctx, s, func(emit func(gateway.Row) error) error { return patch.Merge(staged, whole, emit) })
 		}
@@ -171,7 +179,7 @@ func (r *Runner) send(ctx context.Context, s *sending) error {
 			case err != nil:
 				return err
 			default:
-				s.cut.Sent(int64(rows))
+				s.cut.Sent(int64(rows), s.rows.Taken())
 				r.config.Monitor.SnapshotRows.Add(int64(rows))
 				s.release()
 				return nil
@@ -187,10 +195,46 @@ func (r *Runner) send(ctx context.Context, s *sending) error {
 	return nil
 }
 
+// postRepair runs beside the loop. The deletes go first, so that a row that has changed group is not lost to its own.
+func (r *Runner) postRepair(ctx context.Context, s *sending, patch *backfill.Patch, staged func(func(gateway.Row) error) error) (uint64, error) {
+	cut, visible := s.cut.Cut, s.visible()
+	var keys []gateway.Row
+	for _, suspect := range s.cut.Suspects {
+		keys = append(keys, visible.RowOf(suspect.Key))
+	}
+	found, rows, err := patch.Find(staged, keys)
+	if err != nil {
+		return 0, err
+	}
+	var deletes []gateway.Change
+	for i, suspect := range s.cut.Suspects {
+		if suspect.Held {
+			deletes = append(deletes, gateway.Change{
+				Op: gateway.OpDelete, Repair: true, Table: visible, Position: cut.At(i), Before: keys[i], After: found[i], Group: suspect.Group,
+			})
+		}
+	}
+	r.post(ctx, s, deletes)
+	return r.postRows(ctx, s, func(emit func(gateway.Row) error) (err error) {
+		for i := 0; i < len(rows) && err == nil; i++ {
+			err = emit(rows[i])
+		}
+		return err
+	})
+}
+
+func (r *Runner) post(ctx context.Context, s *sending, events []gateway.Change) {
+	r.config.Loop.Post(func() error {
+		if !s.cut.Stands() {
+			return nil
+		}
+		return s.rows.Write(ctx, events)
+	})
+}
+
 // postRows runs beside the loop. The rows' values must last.
 func (r *Runner) postRows(ctx context.Context, s *sending, each func(emit func(gateway.Row) error) error) (rows uint64, err error) {
-	cut, visible := s.cut.Cut, *s.cut.Cut.Visible
-	visible.Past = s.sinks
+	position, visible := s.cut.Cut.At(s.cut.Cut.Deletes), s.visible()
 	// The loop has at most one batch, and has done with it when it takes the next.
 	var batches [2]struct {
 		events []gateway.Change
@@ -198,13 +242,7 @@ func (r *Runner) postRows(ctx context.Context, s *sending, each func(emit func(g
 	}
 	filling, size := 0, 0
 	post := func() {
-		events := batches[filling].events
-		r.config.Loop.Post(func() error {
-			if !s.cut.Stands() {
-				return nil
-			}
-			return write(ctx, s.rows, events)
-		})
+		r.post(ctx, s, batches[filling].events)
 		filling, size = 1-filling, 0
 		next := &batches[filling]
 		next.events, next.values = next.events[:0], next.values[:0]
@@ -214,7 +252,7 @@ func (r *Runner) postRows(ctx context.Context, s *sending, each func(emit func(g
 		rows++
 		b.values = append(b.values, row...)
 		b.events = append(b.events, gateway.Change{
-			Op: gateway.OpRead, Table: &visible, Position: cut.Position, Ordinal: rows, After: slices.Clip(b.values[len(b.values)-len(row):]),
+			Op: gateway.OpRead, Table: visible, Position: position, Ordinal: rows, After: slices.Clip(b.values[len(b.values)-len(row):]),
 		})
 		for _, value := range row {
 			size += valueBytes + len(value.Data)

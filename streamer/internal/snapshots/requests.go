@@ -22,6 +22,8 @@ type Requests struct {
 	Dismiss func(patterns gateway.Patterns, sink string) error
 	// Look asks for a look at the catalog. A request waits for it, so that it comes after the migrations before it.
 	Look func() (done func() bool)
+	// Reset is told of a request to reset a sink, which stays in the state for a leader's start to carry out.
+	Reset func(ledger.Request)
 	// Handled removes a request in the write that stores its jobs, so that none is lost or taken twice.
 	Handled func(id string)
 	Log     *slog.Logger
@@ -49,6 +51,10 @@ func (r *Requests) Note(now time.Time, listed []state.Request) {
 		next := waiting{id: stored.ID}
 		if err := json.Unmarshal(stored.Body, &next.request); err != nil {
 			next.err = fmt.Errorf("the request cannot be read: %w", err)
+		}
+		if next.err == nil && next.request.Reset != "" {
+			r.Reset(next.request)
+			continue
 		}
 		if next.err == nil && !next.request.Cancel && !next.request.Pause && !next.request.Resume {
 			next.due = r.Look()
@@ -120,6 +126,9 @@ func (r *Requests) take(now time.Time, id string, request ledger.Request) error 
 		}
 		if request.Where != "" {
 			job.EstimatedRows = 0
+		}
+		if len(request.Keys) > 0 {
+			job.Repair, job.Keys, job.EstimatedRows = true, request.Keys, 0
 		}
 		r.Machine.Add(now, job)
 	}

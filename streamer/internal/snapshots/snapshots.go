@@ -138,8 +138,8 @@ func (r *Runner) perform(ctx context.Context, effect machine.Effect) error {
 		return r.backfill(ctx, effect.Attempt)
 	case machine.Send:
 		return r.resend(ctx, effect)
-	case machine.Clear:
-		return r.clear(ctx, effect)
+	case machine.Notify:
+		return r.notify(ctx, effect)
 	default:
 		return fmt.Errorf("unknown effect %T", effect)
 	}
@@ -275,7 +275,7 @@ func (r *Runner) replay(ctx context.Context, a *machine.Attempt) {
 					changes[i].Replay = true
 				}
 				r.config.Monitor.Replayed.Add(int64(len(changes)))
-				r.config.Loop.Post(func() error { return write(ctx, place, changes) })
+				r.config.Loop.Post(func() error { return place.Write(ctx, changes) })
 				return ctx.Err()
 			})
 			return func() error {
@@ -288,23 +288,19 @@ func (r *Runner) replay(ctx context.Context, a *machine.Attempt) {
 	})
 }
 
-func write(ctx context.Context, place *router.Hold, events []gateway.Change) error {
-	for i := range events {
-		if err := place.Write(ctx, &events[i]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *Runner) clear(ctx context.Context, effect machine.Clear) error {
+func (r *Runner) notify(ctx context.Context, effect machine.Notify) error {
 	view, _, err := r.view(effect.Table, r.config.Catalog.Relation(effect.Table.TableName))
 	if err != nil {
 		return err
 	}
-	truncate := &gateway.Change{Op: gateway.OpTruncate, Table: view.Table, Position: effect.Position}
-	if err := r.config.Router.Send(ctx, effect.Sinks, truncate); err != nil {
-		return err
+	for _, sink := range effect.Sinks {
+		event := &gateway.Change{Op: effect.Op, Table: view.Table, Position: effect.Position}
+		if effect.Op == gateway.OpSnapshotEnd {
+			event.Summary = &gateway.Summary{Rows: effect.Job.Shares[sink].Rows, SweepBelow: effect.SweepBelow}
+		}
+		if err := r.config.Router.Send(ctx, []string{sink}, event); err != nil {
+			return err
+		}
 	}
 	return r.config.Router.Resolve(ctx, effect.Position)
 }

@@ -26,12 +26,19 @@ func (t *term) start(ctx context.Context) error {
 	if err := t.noticeLostState(ctx, head); err != nil {
 		return err
 	}
+	renewal, err := book.Renew(began, ledger.Declared{Pipeline: t.Pipeline, Blocks: t.Shaping.Blocks, Destinations: t.Destinations}, view.Requests)
+	if err != nil {
+		return err
+	}
 	if err := head.Admits(t.Pipeline); err != nil {
 		return err
 	}
 	// These come before the slot, so that a mistake in the file leaves no slot behind.
 	found, err := t.vetTables(ctx, book)
 	if err != nil {
+		return err
+	}
+	if err := t.renew(ctx, head.Owner, renewal); err != nil {
 		return err
 	}
 	if err := t.dropStrays(ctx, book); err != nil {
@@ -62,7 +69,7 @@ func (t *term) start(ctx context.Context) error {
 		},
 		Loop: t.loop, Log: t.Log, Monitor: t.Monitor,
 	}, book)
-	return t.leader.Start(ctx, view.Requests)
+	return t.leader.Start(ctx, renewal.Waiting)
 }
 
 // vetTables refuses rules that do not fit the tables, before anything is published or sent. The catalog logs the warnings.
@@ -75,6 +82,24 @@ func (t *term) vetTables(ctx context.Context, book *ledger.Book) (found source.C
 		return found, err
 	}
 	return found, source.Refusal(lineage.Check(t.Pipeline, t.Shaping, book, found))
+}
+
+// renew stores what has become of the sinks that start over.
+func (t *term) renew(ctx context.Context, owner string, renewal ledger.Renewal) error {
+	if len(renewal.Update.Put)+len(renewal.Update.Handled) == 0 {
+		return nil
+	}
+	if err := t.lease.Save(ctx, renewal.Update); err != nil {
+		return err
+	}
+	for _, name := range renewal.Reset {
+		t.Log.Info("a sink starts over, as was asked", "sink", name)
+	}
+	for _, name := range renewal.Moved {
+		t.Log.Warn("a sink has another destination than before, so it counts as a new sink", "sink", name, "destination", t.Destinations[name])
+	}
+	DiscardBuffers(ctx, t.Config, t.lease, owner, renewal.Discarded, nil)
+	return nil
 }
 
 // dropStrays removes the records of sinks and buffers that are gone from the file.
@@ -97,7 +122,7 @@ func (t *term) dropStrays(ctx context.Context, book *ledger.Book) error {
 
 func (t *term) openSinks(ctx context.Context, book *ledger.Book, found source.Catalog) error {
 	head := &book.Head
-	head.SetSinks(t.Pipeline)
+	head.SetSinks(t.Pipeline, t.Destinations)
 	for _, config := range t.Pipeline.Sinks {
 		rules := hiding{pipeline: t.Pipeline, book: book, found: found, sink: &config, blocks: t.Shaping.Blocks[config.Name]}
 		sink, err := t.Sinks.Live(ctx, config.Name, wiring.Opening{
