@@ -61,6 +61,8 @@ func (r *rig) must(err error) {
 	}
 }
 
+func (r *rig) Tally() wiring.Tally { return wiring.Tally{Rows: int64(r.taken)} }
+
 func (r *rig) Write(ctx context.Context, change *gateway.Change) error {
 	if r.take != nil {
 		if err := r.take(ctx, change); err != nil {
@@ -151,7 +153,7 @@ func TestRowsWaitMaskedInANamelessFileWhileTheTableIsFree(t *testing.T) {
 		}
 		return nil
 	}
-	if outcome := r.run(attempt.Succeeded, ""); outcome.Rows != 2000 || r.taken != 2000 || outcome.Reading <= 0 {
+	if outcome := r.run(attempt.Succeeded, ""); outcome.Rows != 2000 || r.taken != 2000 || outcome.Taken[r.order.Sinks[0]] != 2000 || outcome.Reading <= 0 {
 		t.Errorf("the sink took %d rows: %+v", r.taken, outcome)
 	}
 }

@@ -64,6 +64,7 @@ func (r *rig) Delivery() (*ledger.Delivery, func()) {
 	return record, func() { r.durableDelivery = record }
 }
 
+func (r *rig) Tally() wiring.Tally                        { return wiring.Tally{} }
 func (r *rig) Passed(context.Context) ([]byte, error)     { return nil, nil }
 func (r *rig) AwaitVisible(context.Context, []byte) error { return r.while(&r.invisible) }
 func (r *rig) DropBlob(context.Context, string) error     { return nil }
