@@ -75,6 +75,7 @@ linters:
             - github.com/sluice/sluice/gateway
             - github.com/sluice/sluice/internal/backoff
             - github.com/sluice/sluice/internal/declare
+            - github.com/sluice/sluice/internal/decode
             - github.com/sluice/sluice/internal/destination$
             - github.com/sluice/sluice/internal/destination/destinations
             - github.com/sluice/sluice/internal/durable
@@ -153,11 +154,12 @@ linters:
             - github.com/sluice/sluice/internal/state/rowcodec
         consumer-folders:
           list-mode: lax
-          files: ["${base-path}/consumer/**", "!$test"]
+          files: ["${base-path}/consumer/**", "${base-path}/internal/decode/**", "!$test"]
           deny: *module
           allow:
             - github.com/sluice/sluice/consumer
             - github.com/sluice/sluice/gateway
+            - github.com/sluice/sluice/internal/decode
             - github.com/sluice/sluice/internal/destination
             - github.com/sluice/sluice/internal/durable
             - github.com/sluice/sluice/internal/format$

@@ -5,8 +5,8 @@ import (
 	"iter"
 	"time"
 
-	"github.com/sluice/sluice/consumer/internal/decode"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/internal/format"
 )
 

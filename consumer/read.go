@@ -9,10 +9,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/sluice/sluice/consumer/internal/decode"
 	"github.com/sluice/sluice/consumer/internal/order"
 	"github.com/sluice/sluice/consumer/internal/progress"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/internal/destination"
 	"github.com/sluice/sluice/internal/format"
 )

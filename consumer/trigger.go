@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"sync"
 
-	"github.com/sluice/sluice/consumer/internal/decode"
+	"github.com/sluice/sluice/internal/decode"
 )
 
 // Trigger decodes the events of a Lambda function's Kinesis or SQS trigger.

@@ -29,6 +29,8 @@ type ReadOptions struct {
 	Mode       gateway.Mode
 	// Follow says that the reader will wait for more at the end.
 	Follow bool
+	// Gentle leaves most of what the service allows to its other readers, and keeps each Read small.
+	Gentle bool
 	// Cursors maps partitions to the Cursor to resume after. A reader may remove those that have expired.
 	Cursors map[string]string
 	// Spool may be nil.

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/sluice/sluice/consumer/internal/decode"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/internal/format"
 )
 

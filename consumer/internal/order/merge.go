@@ -16,8 +16,8 @@ import (
 
 	"github.com/cespare/xxhash/v2"
 
-	"github.com/sluice/sluice/consumer/internal/decode"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/internal/format"
 )
 

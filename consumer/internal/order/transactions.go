@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/sluice/sluice/consumer/internal/decode"
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/decode"
 	"github.com/sluice/sluice/internal/format"
 )
 

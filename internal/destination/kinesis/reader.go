@@ -28,6 +28,7 @@ const (
 	// shardsAtOnce bounds a round's memory, since each shard may return pageBytes.
 	shardsAtOnce = 32
 	pageBytes    = 10 << 20
+	pageRecords  = 10_000
 	// lead is how far a shard may run ahead of the slowest while the reader is crowded.
 	lead = 5 * time.Second
 	// shardEnd is the cursor of a closed shard that has been read whole.
@@ -45,6 +46,8 @@ type stream struct {
 	shards    map[string]*shard
 	// listed is cleared when the list of shards may be out of date.
 	listed bool
+	// gentle is nil for a reader that takes all that it can get.
+	gentle *gentle
 }
 
 type shard struct {
@@ -56,6 +59,8 @@ type shard struct {
 	iterator *string
 	due      time.Time
 	behind   time.Duration
+	// limit, if not 0, is the most records that a gentle reader asks for.
+	limit int
 	// A closed shard takes no more writes, and an ended one has been read whole.
 	closed, ended, drained bool
 }
@@ -77,6 +82,9 @@ func (reading) OpenReader(ctx context.Context, options destination.ReadOptions) 
 	}
 	nameOrARN := options.Location
 	s := &stream{log: options.Log, label: nameOrARN, name: &nameOrARN, cursors: options.Cursors, shards: map[string]*shard{}}
+	if options.Gentle {
+		s.gentle = &gentle{end: time.Now()}
+	}
 	parsed, err := arn.Parse(nameOrARN)
 	if err == nil {
 		s.name, s.arn = nil, &nameOrARN
@@ -207,14 +215,16 @@ func (s *stream) poll(ctx context.Context, sh *shard) (messages []*destination.M
 		return nil, err
 	}
 	var page *kinesis.GetRecordsOutput
+	var asked time.Time
 	err = s.call(ctx, func(ctx context.Context) (err error) {
 		if sh.iterator == nil {
 			if sh.iterator, err = s.iterate(ctx, sh); err != nil {
 				return err
 			}
 		}
-		sh.due = time.Now().Add(pollEvery)
-		page, err = s.client.GetRecords(ctx, &kinesis.GetRecordsInput{ShardIterator: sh.iterator, StreamARN: s.arn})
+		asked = time.Now()
+		sh.due = asked.Add(pollEvery)
+		page, err = s.client.GetRecords(ctx, &kinesis.GetRecordsInput{ShardIterator: sh.iterator, StreamARN: s.arn, Limit: s.gentle.limit(sh)})
 		return err
 	})
 	if _, expired := errors.AsType[*types.ExpiredIteratorException](err); expired {
@@ -237,7 +247,10 @@ func (s *stream) poll(ctx context.Context, sh *shard) (messages []*destination.M
 	}
 	sh.iterator, sh.behind = page.NextShardIterator, time.Duration(aws.ToInt64(page.MillisBehindLatest))*time.Millisecond
 	// An empty page proves nothing, and emulators call a full page the tip.
-	full := len(page.Records) == 10_000 || bodyBytes(messages) > pageBytes/2
+	full := len(page.Records) == pageRecords || bodyBytes(messages) > pageBytes/2
+	if s.gentle != nil {
+		full = s.gentle.pace(sh, asked, messages) || full
+	}
 	sh.drained = sh.drained || sh.behind == 0 && !full && !sh.closed
 	if sh.ended = sh.iterator == nil; sh.ended {
 		messages = append(messages, &destination.Message{Partition: sh.id, Cursor: shardEnd})
@@ -268,6 +281,9 @@ func (s *stream) iterate(ctx context.Context, sh *shard) (*string, error) {
 }
 
 func (s *stream) MoveEnd() {
+	if s.gentle != nil {
+		s.gentle.end = time.Now()
+	}
 	s.listed = false
 	for _, sh := range s.shards {
 		sh.drained = false
