@@ -58,7 +58,7 @@ func splits(f *Fixture) {
 }
 
 // Partition cuts a table into splits of n rows. It fails the test unless they
-// hold every row once, and Rank puts each key in the split that Read does.
+// hold every row once, Rank puts each key in the split that Read does, and each key finds its row.
 func (f *Fixture) Partition(table *gateway.Table, n int) {
 	f.T.Helper()
 	var bounds, keys []gateway.Key
@@ -82,6 +82,7 @@ func (f *Fixture) Partition(table *gateway.Table, n int) {
 	}
 	slices.Sort(texts)
 	f.Equal(texts, f.Read(gateway.Split{Table: table})...)
+	f.FindsByKey(table)
 	slices.Reverse(keys)
 	slices.Reverse(want)
 	ranks, err := f.Source.Rank(f.Ctx, table, bounds, keys)

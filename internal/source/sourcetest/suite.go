@@ -35,6 +35,8 @@ func Run(t *testing.T, kind testbed.Kind, open Open) {
 		{"SameValues", sameValues},
 		{"Splits", splits},
 		{"Where", where},
+		{"Keys", listedKeys},
+		{"KeysOfEveryType", keysOfEveryType},
 		{"HasRows", hasRows},
 		{"ChangedColumnsStopARead", changedColumnsStopARead},
 		{"AbandonedRead", abandonedRead},

@@ -37,7 +37,7 @@ func NewReader(pool *connect.Pool, charsets *catalog.Charsets, admit Admit) *Rea
 	return &Reader{pool: pool, charsets: charsets, admit: admit}
 }
 
-// Read reads a split in one statement.
+// Read reads a split in one statement, or listed keys in several.
 func (r *Reader) Read(ctx context.Context, split gateway.Split, emit func(gateway.Row) error) error {
 	columns := make([]int, len(split.Table.Columns))
 	for i := range columns {
@@ -45,17 +45,17 @@ func (r *Reader) Read(ctx context.Context, split gateway.Split, emit func(gatewa
 	}
 	return r.open(ctx, split, r.admit, func(ctx context.Context, t *openTable) error {
 		order := ""
-		if len(t.Key) > 0 && !t.Unsorted && split.Where == "" { // whole rows are never sorted
+		if len(t.Key) > 0 && !t.Unsorted && split.Where == "" && len(split.Keys) == 0 { // whole rows are never sorted
 			order = t.keyOrder()
 		}
-		return t.scan(ctx, columns, nil, order, emit)
+		return t.scanSplit(ctx, columns, order, source.Distinct(split, emit))
 	})
 }
 
 // HasRows reports whether a read of the split would find a row.
 func (r *Reader) HasRows(ctx context.Context, split gateway.Split) (found bool, err error) {
 	err = r.open(ctx, split, r.admit, func(ctx context.Context, t *openTable) error {
-		return t.scan(ctx, nil, nil, " LIMIT 1", func(gateway.Row) error {
+		return t.scanSplit(ctx, nil, " LIMIT 1", func(gateway.Row) error {
 			found = true
 			return nil
 		})
@@ -118,6 +118,15 @@ func (r *Reader) open(ctx context.Context, split gateway.Split, admit Admit, use
 	return err
 }
 
+// scanSplit is scan for all the split's rows, or those with its keys.
+func (t *openTable) scanSplit(ctx context.Context, columns []int, tail string, emit func(gateway.Row) error) error {
+	lookups, err := t.lookups()
+	for i := 0; err == nil && i < len(lookups); i++ {
+		err = t.scan(ctx, columns, []string{lookups[i]}, tail, emit)
+	}
+	return err
+}
+
 // scan passes some columns of those of the split's rows that meet further conditions to emit. Tail follows the WHERE clause.
 func (t *openTable) scan(ctx context.Context, columns []int, conditions []string, tail string, emit func(gateway.Row) error) error {
 	name := t.TableName
@@ -129,7 +138,7 @@ func (t *openTable) scan(ctx context.Context, columns []int, conditions []string
 	if t.Versioned {
 		query += " FOR SYSTEM_TIME ALL"
 	}
-	if t.KeyIndex != "" && strings.TrimSpace(t.split.Where) == "" { // a condition may be served better by another
+	if t.KeyIndex != "" && (strings.TrimSpace(t.split.Where) == "" || len(t.split.Keys) > 0) { // a condition may be served better by another
 		query += " FORCE INDEX (" + connect.Identifier(t.KeyIndex) + ")"
 	}
 	query += whereClause(append(conditions, t.after.condition(), t.through.condition(), t.split.Where)...) + tail

@@ -179,16 +179,16 @@ func (o *keyOrder) within(r gateway.Range, args *parameters) (stretches [][]stri
 	return stretches
 }
 
-// unnest returns a table k of the keys in the parameters from keyArrays, numbered from 1 in k.n.
-func (o *keyOrder) unnest() string {
+// unnest returns a table of the keys in the parameters from keyArrays, numbered from 1 in its column n.
+func (o *keyOrder) unnest(alias string) string {
 	arrays := o.each(func(i int, _ keyPart) string { return fmt.Sprintf("pg_catalog.unnest($%d::pg_catalog.text[])", i+1) })
 	names := o.each(func(i int, _ keyPart) string { return fmt.Sprintf("c%d", i) })
-	return "ROWS FROM (" + strings.Join(arrays, ", ") + ") WITH ORDINALITY k(" + strings.Join(names, ", ") + ", n)"
+	return "ROWS FROM (" + strings.Join(arrays, ", ") + ") WITH ORDINALITY " + alias + "(" + strings.Join(names, ", ") + ", n)"
 }
 
 // unnested returns the key columns of that table as terms to compare.
-func (o *keyOrder) unnested() []string {
-	return o.each(func(i int, part keyPart) string { return fmt.Sprintf("k.c%d::%s%s", i, part.typ, part.collate) })
+func (o *keyOrder) unnested(alias string) []string {
+	return o.each(func(i int, part keyPart) string { return fmt.Sprintf("%s.c%d::%s%s", alias, i, part.typ, part.collate) })
 }
 
 // keyArrays returns, for each column of some keys, an array of its values.

@@ -129,9 +129,9 @@ func (o *keyOrder) sort(ctx context.Context, conn *pgx.Conn, keys []gateway.Key)
 	if err := conn.PgConn().Exec(ctx, o.pathSQL()).Close(); err != nil {
 		return nil, err
 	}
-	terms := o.unnested()
+	terms := o.unnested("k")
 	terms = o.each(func(i int, part keyPart) string { return terms[i] + part.forward })
-	query := "SELECT k.n FROM " + o.unnest() + " ORDER BY " + strings.Join(terms, ", ") + ", k.n DESC"
+	query := "SELECT k.n FROM " + o.unnest("k") + " ORDER BY " + strings.Join(terms, ", ") + ", k.n DESC"
 	err = queryRaw(ctx, conn, query, keyArrays(keys), func(values [][]byte) error {
 		n, err := strconv.Atoi(string(values[0]))
 		if err != nil || n < 1 || n > len(keys) {

@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/postgres/connect"
 )
 
@@ -65,6 +66,7 @@ func (r *Reader) Read(ctx context.Context, split gateway.Split, emit func(gatewa
 		what.columns = append(what.columns, connect.Quote(column.Name))
 	}
 	row := make(gateway.Row, len(what.columns))
+	emit = source.Distinct(split, emit)
 	for _, p := range s.parts {
 		_, err := s.selectFrom(ctx, p, what, func(values [][]byte) error {
 			for i, data := range values {

@@ -24,6 +24,8 @@ type scan struct {
 	version string
 	// parts is in the order of OIDs.
 	parts []part
+	// wanted is those of the split's keys that a row could have.
+	wanted []gateway.Key
 }
 
 // versionSQL changes with a table's definition, and spares each partition's transaction the reading of that.
@@ -52,6 +54,9 @@ func (r *Reader) scan(ctx context.Context, split gateway.Split) (*scan, error) {
 		if _, isPlace := parsePlace(bound); bound != nil && (s.keyless() && !isPlace || !s.keyless() && len(bound) != len(s.order.parts)) {
 			return nil, fmt.Errorf("%w: a split's bound does not fit table %s", source.ErrColumnsChanged, split.Table.TableName)
 		}
+	}
+	if len(split.Keys) > 0 {
+		return s, s.siftKeys(ctx)
 	}
 	if s.keyless() {
 		return s, s.narrow()
@@ -130,6 +135,8 @@ func (s *scan) selectFrom(ctx context.Context, p part, what selection, visit fun
 func (s *scan) planSQL(what selection) string {
 	const noScan = "; SET LOCAL enable_seqscan = off"
 	switch {
+	case len(s.wanted) > 0:
+		return noScan
 	case s.keyless() && what.limit > 1: // a bound is counted in the order of the file
 		return noScan + "; SET LOCAL enable_indexscan = off; SET LOCAL enable_bitmapscan = off"
 	case s.split.Where != "": // it may have a better index, or be quicker without any
@@ -144,6 +151,10 @@ func (s *scan) planSQL(what selection) string {
 func (s *scan) statement(from *origin, what selection) (query string, args parameters, err error) {
 	var stretches [][]string
 	var tail string
+	var wanted []string
+	if len(s.wanted) > 0 {
+		args, wanted, what.unsorted = keyArrays(s.wanted), s.isWanted(), true
+	}
 	if s.keyless() {
 		conditions, err := s.between(from, what.within, &args)
 		if err != nil {
@@ -161,7 +172,7 @@ func (s *scan) statement(from *origin, what selection) (query string, args param
 	}
 	selects := make([]string, len(stretches))
 	for i, conditions := range stretches {
-		conditions = append(conditions, from.conditions...)
+		conditions = slices.Concat(conditions, from.conditions, wanted)
 		if s.split.Where != "" {
 			conditions = append(conditions, "(\n"+s.split.Where+"\n)")
 		}
@@ -175,6 +186,9 @@ func (s *scan) statement(from *origin, what selection) (query string, args param
 		slices.Reverse(selects)
 	}
 	query = strings.Join(selects, " UNION ALL ")
+	if len(s.wanted) > 0 {
+		query = s.forEachWanted(query)
+	}
 	if what.limit > 0 {
 		query = fmt.Sprintf("SELECT * FROM (%s) stretches OFFSET %d LIMIT %d", query, what.offset, what.limit)
 	}

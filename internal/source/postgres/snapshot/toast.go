@@ -111,7 +111,7 @@ func (t *openTable) fill(ctx context.Context, conn *pgx.Conn, in *Incomplete, ma
 		keys[i] = fromLog.KeyOf(row)
 	}
 	query := fmt.Sprintf("SELECT %s FROM %s JOIN %s t ON (%s) = (%s)", strings.Join(selected, ", "),
-		order.unnest(), t.def.FromSQL(), strings.Join(order.columns("t."), ", "), strings.Join(order.unnested(), ", "))
+		order.unnest("k"), t.def.FromSQL(), strings.Join(order.columns("t."), ", "), strings.Join(order.unnested("k"), ", "))
 	args := parameters(keyArrays(keys))
 	if t.def.Kind == catalog.KindPartitioned {
 		// The planner locks every partition that constants do not rule out.

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -22,14 +23,15 @@ func (t *openTable) checkWhere(ctx context.Context, conn *pgx.Conn, where string
 }
 
 func explainWhere(err error, table gateway.TableName) error {
-	code := problem.SQLState(err)
 	// Unsupported, too many rows, bad data, a write, no such schema, bad syntax or name, raised by a function.
-	for _, class := range []string{"0A", "21", "22", "25", "3F", "42", "P0"} {
-		if strings.HasPrefix(code, class) {
-			return problem.New("give one SQL condition that only reads, such as \"id > 100\"; "+
-				"qualify names from schemas other than public",
-				"the snapshot's condition does not work on table %s: %w", table, err)
-		}
+	if hasPrefix(problem.SQLState(err), "0A", "21", "22", "25", "3F", "42", "P0") {
+		return problem.New("give one SQL condition that only reads, such as \"id > 100\"; "+
+			"qualify names from schemas other than public",
+			"the snapshot's condition does not work on table %s: %w", table, err)
 	}
 	return err
+}
+
+func hasPrefix(code string, classes ...string) bool {
+	return slices.ContainsFunc(classes, func(class string) bool { return strings.HasPrefix(code, class) })
 }

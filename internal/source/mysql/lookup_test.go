@@ -1,0 +1,72 @@
+package mysql
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/test/testbed"
+)
+
+func TestRandomKeysFindTheirRows(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, kind testbed.Kind) {
+		r := newRig(t, testbed.NewDatabase(t, kind))
+		for seed := range uint64(testbed.Scale(15, 400)) {
+			about := r.randomKeys(seed, func(rnd *rand.Rand, declared string) (part string) {
+				if strings.Contains(declared, "char(") && rnd.IntN(2) == 0 {
+					part = "(2)"
+				}
+				return part + []string{"", " desc"}[rnd.IntN(2)]
+			})
+			table := r.table("t")
+			var keys []gateway.Key
+			for _, row := range r.read(gateway.Split{Table: table}) {
+				keys = append(keys, table.KeyOf(row))
+			}
+			for _, some := range [][]gateway.Key{keys, keys[:1], keys[len(keys)/2:]} {
+				if found := r.read(gateway.Split{Table: table, Keys: some}); len(found) != len(some) {
+					t.Errorf("%s: %d keys find %d rows: %.200q", about, len(some), len(found), some)
+				}
+			}
+		}
+	})
+}
+
+func TestKeysThatRangesServeBadlyAreFoundByTheIndex(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, kind testbed.Kind) {
+		r := newRig(t, testbed.NewDatabase(t, kind))
+		r.exec("create table _n (n int primary key)", "insert into _n values (0)")
+		for have := 1; have < 1000; have *= 2 {
+			r.exec(fmt.Sprintf("insert into _n select n + %d from _n", have))
+		}
+		for _, c := range []struct{ columns, key, values string }{
+			{"a varchar(40) collate utf8mb4_unicode_ci", "a(9)", "concat('ß', md5(n))"},
+			{"a varchar(40) charset latin1", "a", "concat('é', md5(n))"},
+			{"b int, a blob", "b, a(9)", "0, md5(n)"},
+			{"a float(9,3)", "a", "n / 7"},
+			{"a timestamp(3)", "a", "'2020-01-01' + interval n second"},
+			{"a set('a','b','c','d','e','f','g','h','i','j','k','l','m')", "a", "n"},
+		} {
+			r.exec("drop table if exists t", fmt.Sprintf("create table t (%s, primary key (%s))", c.columns, c.key),
+				"insert into t select "+c.values+" from _n", "analyze table t")
+			split, start := gateway.Split{Table: r.table("t")}, r.rowsVisited()
+			rows := r.read(split)
+			for i := 0; i < len(rows); i += 20 {
+				split.Keys = append(split.Keys, split.Table.KeyOf(rows[i]))
+			}
+			found := len(r.read(split))
+			var visited int
+			testbed.Eventually(t, "the server's statistics", func() bool {
+				visited = r.rowsVisited() - start - len(rows)
+				return visited >= found
+			})
+			if found != len(split.Keys) || visited > 3*found {
+				t.Errorf("%s: %d keys find %d rows, from visiting %d", c.columns, len(split.Keys), found, visited)
+			}
+		}
+	})
+}
