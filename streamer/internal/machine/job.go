@@ -64,6 +64,12 @@ func (j *job) mends(sink string) bool {
 	return j.Owed() && j.Needed && j.Whole() && !j.Outdated && slices.Contains(j.Sinks, sink)
 }
 
+// begun reports whether it is too late for it to make up for what happens unlogged from now on.
+// That is so from its snapshot_begin, since a row that changes after that outlasts the sweep.
+func (j *job) begun() bool {
+	return !j.StartedAt.IsZero() || len(j.Marked) > 0 || j.notice.mark > 0 && j.notice.sent.Op == gateway.OpSnapshotBegin
+}
+
 // allStored reports whether none of its rows is left to deliver.
 func (j *job) allStored() bool { return len(j.Pieces) == 0 && (j.PlannedAll || len(j.Sinks) == 0) }
 

@@ -91,15 +91,15 @@ func (s *Jobs) Mends(table gateway.TableName, sink string) bool {
 	return slices.ContainsFunc(s.tables[table], func(j *job) bool { return j.mends(sink) })
 }
 
-// Awaits is Mends for a snapshot that has read no row yet.
+// Awaits is Mends for a snapshot that has not begun.
 func (s *Jobs) Awaits(table gateway.TableName, sink string) bool {
-	return slices.ContainsFunc(s.tables[table], func(j *job) bool { return j.mends(sink) && j.StartedAt.IsZero() })
+	return slices.ContainsFunc(s.tables[table], func(j *job) bool { return j.mends(sink) && !j.begun() })
 }
 
 // Outdate notes that the snapshots of a table that have begun, for any of the sinks, may have read rows that have changed since.
 func (s *Jobs) Outdate(table gateway.TableName, sinks []string) {
 	for _, j := range s.tables[table] {
-		if j.Owed() && !j.StartedAt.IsZero() && slices.ContainsFunc(j.Sinks, func(sink string) bool { return slices.Contains(sinks, sink) }) {
+		if j.Owed() && j.begun() && slices.ContainsFunc(j.Sinks, func(sink string) bool { return slices.Contains(sinks, sink) }) {
 			j.Outdated = true
 			s.touch(j)
 		}

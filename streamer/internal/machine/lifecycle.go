@@ -30,7 +30,7 @@ func (m *Machine) Add(now time.Time, added *ledger.Job) {
 			m.Jobs.revive(j)
 		}
 		covers := subset(added.Sinks, j.Sinks) && j.Where == added.Where && j.Part == added.Part && !j.Repair && !added.Repair
-		if !added.Needed && covers && (revived && !j.Outdated || j.StartedAt.IsZero()) {
+		if !added.Needed && covers && (revived && !j.Outdated || !j.begun()) {
 			j.Requests = append(j.Requests, added.Requests...)
 			m.Jobs.touch(j)
 			return
@@ -109,7 +109,7 @@ func (m *Machine) restart(j *job) {
 	m.dropPieces(j)
 	j.Withhold, j.KeyOrder, j.Planned, j.PlannedAll, j.End = nil, "", nil, false, nil
 	j.NextIndex, j.Rows, j.Splits, j.Shares, j.described = 0, 0, 0, nil, nil
-	j.Outdated = false
+	j.Outdated = j.Outdated && len(j.Marked) > 0 // its sweep spares the rows that it has sent
 	m.Jobs.retire(j)
 }
 

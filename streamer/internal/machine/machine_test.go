@@ -20,24 +20,30 @@ var (
 // bench is a machine with one worker and one snapshot, whose rows are staged.
 type bench struct {
 	*machine.Machine
-	t   *testing.T
-	job *ledger.Job
-	now time.Time
+	config machine.Config
+	t      *testing.T
+	job    *ledger.Job
+	now    time.Time
 }
 
 func newBench(t *testing.T, snapshot gateway.Snapshot, withhold ...string) *bench {
 	snapshot.Concurrency, snapshot.SplitRows, snapshot.MaxAttempts, snapshot.AttemptTimeout = max(snapshot.Concurrency, 1), 1000, 2, time.Hour
 	ids := 0
 	b := &bench{t: t, now: time.Unix(1e9, 0), job: &ledger.Job{Table: table.TableName, Sinks: []string{"a"}, Withhold: withhold, Needed: true}}
-	b.Machine = machine.New(machine.Config{
+	b.config = machine.Config{
 		Snapshot: snapshot,
 		Direct:   func(*ledger.Job) bool { return false },
 		Describe: func(gateway.TableName) *gateway.Table { return table },
+		Markers:  func(sink string) bool { return sink != "a" },
 		NewID:    func() string { ids++; return fmt.Sprintf("%04d", ids) },
-	}, &ledger.Head{}, nil)
+	}
+	b.Machine = machine.New(b.config, &ledger.Head{}, nil)
 	b.Add(b.now, b.job)
 	return b
 }
+
+// lead gives the job to another leader's machine.
+func (b *bench) lead() { b.Machine = machine.New(b.config, &ledger.Head{}, []*ledger.Job{b.job}) }
 
 func (b *bench) effect() machine.Effect {
 	return b.Next(b.now, &machine.Point{Place: 1, Reached: func([]byte) bool { return false }})
