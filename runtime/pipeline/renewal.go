@@ -56,7 +56,7 @@ func (p *Pipeline) destinations() map[string]ledger.Destination {
 	for i := range p.config.Sinks {
 		sink := &p.config.Sinks[i]
 		kind, err := destinations.Table.Find(sink.Type)
-		if err != nil {
+		if err != nil || p.supplied[sink.Name] != nil {
 			continue
 		}
 		where := ledger.Destination{Type: kind.Name}

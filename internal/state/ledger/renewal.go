@@ -99,9 +99,10 @@ func (b *Book) Renew(now time.Time, file Declared, requests []state.Request) (Re
 }
 
 // resets returns, by sink, the ids of the requests to carry out. One that was made
-// with other lanes waits while the file still has those that the sink has run with.
+// with other lanes waits while the file still has those that the sink has run with,
+// and no longer than the sink's next reset: it would otherwise strike at some later change of the file.
 func (b *Book) resets(file Declared, requests []state.Request, update *state.Update) map[string][]string {
-	asked := map[string][]string{}
+	asked, waiting := map[string][]string{}, map[string][]string{}
 	for _, stored := range requests {
 		var request Request
 		if json.Unmarshal(stored.Body, &request) != nil || request.Reset == "" {
@@ -111,9 +112,12 @@ func (b *Book) resets(file Declared, requests []state.Request, update *state.Upd
 		if i := slices.IndexFunc(file.Sinks, func(s gateway.Sink) bool { return s.Name == request.Sink }); i >= 0 && known {
 			layout := Layout(file.Sinks[i].Lanes, file.Sinks[i].PartitionBy, file.Blocks[request.Sink])
 			if layout != request.Reset && layout == Layout(was.Lanes, was.PartitionBy, b.Head.Blocks[request.Sink]) {
+				waiting[request.Sink] = append(waiting[request.Sink], stored.ID)
 				continue
 			}
 			asked[request.Sink] = append(asked[request.Sink], stored.ID)
+			update.Handled = append(update.Handled, waiting[request.Sink]...)
+			delete(waiting, request.Sink)
 		}
 		update.Handled = append(update.Handled, stored.ID)
 	}
