@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -37,9 +38,9 @@ func equal(table string, columns ...string) claim {
 	}
 }
 
-// consume applies a table's events as they arrived, by sluice.key. A row without one is its own key.
+// consume applies a table's events and sweeps as they arrived, by sluice.key. A row without one is its own key.
 func consume(events []rig.Event, table string) map[string]json.RawMessage {
-	rows := map[string]json.RawMessage{}
+	rows, last := map[string]json.RawMessage{}, map[string]rig.Event{}
 	for _, e := range events {
 		if e.Source.Table != table {
 			continue
@@ -55,7 +56,11 @@ func consume(events []rig.Event, table string) map[string]json.RawMessage {
 			delete(rows, before)
 		case "r", "c", "u":
 			delete(rows, before)
-			rows[after] = e.After
+			rows[after], last[after] = e.After, e
+		case "":
+			maps.DeleteFunc(rows, func(key string, _ json.RawMessage) bool {
+				return last[key].Sluice.Lane == e.Sluice.Lane && last[key].Sluice.Position < e.SweepBelow
+			})
 		}
 	}
 	return rows

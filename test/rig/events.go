@@ -52,19 +52,26 @@ type Event struct {
 	}
 	// Group is sluice.group, which the type above cannot gain without a break.
 	Group json.RawMessage `json:"-"`
+	// Rows and SweepBelow are sluice.rows and sluice.sweep_below, at a snapshot's end.
+	Rows       *int   `json:"-"`
+	SweepBelow string `json:"-"`
 }
 
 // UnmarshalJSON reads a line.
 func (e *Event) UnmarshalJSON(line []byte) error {
 	type plain Event
-	if err := json.Unmarshal(line, (*plain)(e)); err != nil || !bytes.Contains(line, []byte(`"group":`)) {
+	if err := json.Unmarshal(line, (*plain)(e)); err != nil || !e.IsMarker() && !bytes.Contains(line, []byte(`"group":`)) {
 		return err
 	}
 	var rest struct {
-		Sluice struct{ Group json.RawMessage }
+		Sluice struct {
+			Group      json.RawMessage
+			Rows       *int
+			SweepBelow string `json:"sweep_below"`
+		}
 	}
 	err := json.Unmarshal(line, &rest)
-	e.Group = rest.Sluice.Group
+	e.Group, e.Rows, e.SweepBelow = rest.Sluice.Group, rest.Sluice.Rows, rest.Sluice.SweepBelow
 	return err
 }
 

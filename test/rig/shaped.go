@@ -21,6 +21,17 @@ func (r shapedRow) inside() bool { return r.Version%5 != 0 }
 
 func (r shapedRow) group() string { return fmt.Sprint(r.N%8 + r.Version%4/2*8) }
 
+// Shaped returns the rows that pass the ShapedBlock, by group and key, for CheckSwept.
+func (truth *Truth) Shaped() *Truth {
+	filtered := &Truth{table: truth.table, rows: map[string]int{}, changes: map[string][]step{}}
+	for key, version := range truth.rows {
+		if row := (shapedRow{truth.numbers[key], version}); row.inside() {
+			filtered.rows[row.group()+key], filtered.changes[row.group()+key] = row.Version, truth.changes[key]
+		}
+	}
+	return filtered
+}
+
 // CheckShaped judges a sink that has the ShapedBlock. Its consumers know a row by group and key.
 // After a reset they keep only the last generation.
 func (truth *Truth) CheckShaped(events []Event, promise Promise, wasReset bool) error {
@@ -51,12 +62,7 @@ func (truth *Truth) CheckShaped(events []Event, promise Promise, wasReset bool) 
 	if newest := parts[len(parts)-1][0].generation(); wasReset {
 		events = slices.DeleteFunc(events, func(e Event) bool { return e.generation() != newest })
 	}
-	filtered := &Truth{table: truth.table, rows: map[string]int{}}
-	for key, version := range truth.rows {
-		if row := (shapedRow{truth.numbers[key], version}); row.inside() {
-			filtered.rows[row.group()+key] = row.Version
-		}
-	}
+	filtered := truth.Shaped()
 	if err := filtered.checkTables(events, promise); err != nil || promise.ByPosition || len(parts) > 1 {
 		return err
 	}

@@ -19,13 +19,16 @@ func fuzzDecoder(f *testing.F, name gateway.Format) {
 			f.Add(message[:len(message)/2])
 		}
 	}
+	if !p.kind.RowsOnly {
+		f.Add(p.frame(p.AppendControl(p.AppendControl(nil, snapshotBegin), snapshotEnd)))
+	}
 	f.Fuzz(func(t *testing.T, message []byte) {
 		events, err := p.Decode(t.Context(), message)
 		if err != nil && len(events) > 0 {
 			t.Errorf("%d events came with the error %v", len(events), err)
 		}
 		for _, event := range events {
-			if event.Kind > format.Resolved || event.Lane < 0 || event.Lanes > 0 && event.Lane >= event.Lanes {
+			if event.Kind > format.SnapshotEnd || event.Kind.IsMarker() && event.Lanes == 0 || event.Lane < 0 || event.Lanes > 0 && event.Lane >= event.Lanes {
 				t.Errorf("impossible event %+v", event)
 			}
 		}
