@@ -42,6 +42,11 @@ func Load(ctx context.Context, location string) (*gateway.Pipeline, error) {
 		return nil, err
 	}
 	result.Pipeline.Hash = file.hash
+	if result.Renamed {
+		// A function that gives the file another name would look for its work in another state.
+		hash := sha256.Sum256([]byte(file.hash + result.Pipeline.Name))
+		result.Pipeline.Hash = hex.EncodeToString(hash[:])
+	}
 	result.Pipeline.Source.Refresh = file.refresh
 	return result.Pipeline, nil
 }

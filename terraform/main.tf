@@ -30,7 +30,8 @@ locals {
   code = startswith(trimspace(local.text), "{") ? local.json_code : local.native_code
 
   # The teardown is refused unless this is the very name, which may have any alphabet's letters, and escapes.
-  pipeline    = try(jsondecode("\"${regex("(?m)^\\s*pipeline\\b\\s*\"?([^\\s\"{=]+)\"?\\s*\\{", local.code)[0]}\""), "")
+  label       = try(jsondecode("\"${regex("(?m)^\\s*pipeline\\b\\s*\"?([^\\s\"{=]+)\"?\\s*\\{", local.code)[0]}\""), "")
+  pipeline    = local.given_name != "" ? local.given_name : local.label
   concurrency = try(tonumber(regex("\\bconcurrency\\s*=\\s*\"?(\\d+)", local.code)[0]), 4)
   ascii_name  = trim(replace(lower(local.pipeline), "/[^a-z0-9]+/", "-"), "-")
   name        = coalesce(var.name, trimsuffix("sluice-${local.ascii_name}", "-"))
@@ -84,6 +85,10 @@ resource "terraform_data" "identity" {
     precondition {
       condition     = local.pipeline != ""
       error_message = "${var.pipeline_file} has no pipeline block."
+    }
+    precondition {
+      condition     = local.name_is_readable
+      error_message = "The module must know the pipeline's name, and cannot compute the attribute name in ${var.pipeline_file}. Write it with only text and env(), as in \"shop-$${env(\"SHARD\")}\", and set those variables in environment."
     }
     precondition {
       condition     = length(local.name) <= 36

@@ -219,6 +219,18 @@ run "a_rename_is_refused" {
   expect_failures = [terraform_data.identity]
 }
 
+run "a_rename_in_the_file_is_refused" {
+  command = plan
+
+  variables {
+    pipeline_file = "tests/testdata/fleet.json"
+    environment   = { SHARD = "east" }
+    name          = "sluice-shop"
+  }
+
+  expect_failures = [terraform_data.identity]
+}
+
 run "another_redis_is_refused" {
   command = plan
 

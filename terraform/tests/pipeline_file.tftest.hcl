@@ -109,3 +109,67 @@ run "utf16_is_refused" {
 
   expect_failures = [var.pipeline_file]
 }
+
+run "the_name_replaces_the_label" {
+  command = plan
+
+  variables {
+    pipeline_file = "tests/testdata/fleet.hcl"
+    environment   = { SHARD = "7" }
+  }
+
+  assert {
+    condition     = jsondecode(aws_lambda_invocation.teardown.input).teardown.pipeline == "shop-7-dev" && local.name == "sluice-shop-7-dev"
+    error_message = "The teardown and the resources must have the name that the streamer computes."
+  }
+}
+
+run "the_name_in_json" {
+  command = plan
+
+  variables {
+    pipeline_file = "tests/testdata/fleet.json"
+    environment   = { SHARD = "east" }
+  }
+
+  assert {
+    condition     = local.pipeline == "east"
+    error_message = "A JSON file has a name too."
+  }
+}
+
+run "other_blocks_names_are_not_the_pipelines" {
+  command = plan
+
+  variables {
+    pipeline_file = "tests/testdata/other_names.hcl"
+  }
+
+  assert {
+    condition     = local.pipeline == "shop"
+    error_message = "A file without a name keeps its label, and so its resources."
+  }
+}
+
+run "a_name_that_the_module_cannot_compute_is_refused" {
+  command = plan
+
+  variables {
+    pipeline_file = "tests/testdata/computed_name.hcl"
+    environment   = { SHARD = "7" }
+  }
+
+  expect_failures = [terraform_data.identity]
+}
+
+run "a_name_from_outside_environment_is_refused" {
+  command = plan
+
+  variables {
+    pipeline_file = "tests/testdata/fleet.hcl"
+    environment   = { SHARD = "7" }
+    secrets       = { STAGE = "arn:aws:secretsmanager:us-east-1:123456789012:secret:stage-AbCdEf" }
+  }
+
+  expect_failures = [terraform_data.identity]
+}

@@ -7,11 +7,9 @@ package decode
 import (
 	"context"
 	"fmt"
-	"regexp"
 	"time"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/zclconf/go-cty/cty"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/hcl/internal/eval"
@@ -34,6 +32,8 @@ type Result struct {
 	Failure error
 	// Unknown names the variables, files and secrets that Offline did without.
 	Unknown []string
+	// Renamed says that the name is not the label, so that the file's text does not tell it.
+	Renamed bool
 }
 
 // Extent says how much of a file is decoded.
@@ -58,6 +58,7 @@ type decoder struct {
 	// listsPartial says that some other list of tables or columns is not known in full.
 	listsPartial bool
 	firstUnknown *item
+	renamed      bool
 }
 
 // Decode reads the file's variables, files and secrets afresh, and decodes it.
@@ -68,7 +69,7 @@ func (f File) Decode(ctx context.Context, client *fetch.Client, extent Extent) R
 	top.declareLocals()
 	if b := top.child("pipeline"); b != nil {
 		b.declareLocals()
-		d.pipeline.Name = b.name(0)
+		b.pipelineName()
 		b.requireChild("source")
 		if source := b.child("source"); source != nil {
 			source.source(b)
@@ -80,7 +81,7 @@ func (f File) Decode(ctx context.Context, client *fetch.Client, extent Extent) R
 	}
 	d.pipeline.SetDefaults()
 
-	result := Result{Pipeline: &d.pipeline, Unknown: d.Unknown}
+	result := Result{Pipeline: &d.pipeline, Unknown: d.Unknown, Renamed: d.renamed}
 	if unknown := d.firstUnknown; unknown != nil && extent != Offline && len(d.Diagnostics) == 0 {
 		if result.Failure = d.Failure; d.Failure == nil {
 			d.Mistake(unknown.at, "Invalid "+unknown.text, "Its value cannot be computed. Check the arguments of its functions for null.")
@@ -133,18 +134,4 @@ func defaultState(origin string) gateway.State {
 	p.SetDefaults()
 	p.State.Dir = fetch.LocalPath(origin, p.State.Dir)
 	return p.State
-}
-
-// plainName matches what is safe in a file name, a Redis key and a metric's label.
-var plainName = regexp.MustCompile(`^[\pL\pN_][\pL\pM\pN_-]*$`)
-
-// name reads a label that names the block. It returns "" for a wrong one.
-func (b *block) name(label int) string {
-	name := cty.NormalizeString(b.Labels[label])
-	if !plainName.MatchString(name) || len(name) > MaxNameLength {
-		b.Mistake(b.LabelRanges[label], "Invalid "+b.Type+" name", fmt.Sprintf(
-			"It becomes part of folder names and keys, so use 1 to %d bytes of letters, digits, _ and -, and do not start with -.", MaxNameLength))
-		return ""
-	}
-	return name
 }

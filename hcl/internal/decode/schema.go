@@ -44,7 +44,7 @@ var Schema = map[string]Kind{
 	"locals": {Example: `locals { name = "value" }`},
 	"pipeline": {
 		Labels:     []string{"name"},
-		Attributes: []string{"semantics", "on_position_lost", "lease_time", "settle_time", "checkpoint_interval", "catalog_interval"},
+		Attributes: []string{"name", "semantics", "on_position_lost", "lease_time", "settle_time", "checkpoint_interval", "catalog_interval"},
 		Blocks:     []string{"source", "table", "snapshot", "state", "sink", "locals"},
 		Example:    `pipeline "shop" { ... }`,
 	},

@@ -47,17 +47,7 @@ func (b *block) slotAndPublication(pipeline *block) {
 	if s.Publication = b.text("publication"); len(s.Publication) > maxPostgresName || strings.Contains(s.Publication, "\x00") {
 		b.invalid("publication", fmt.Sprintf("Postgres allows up to %d bytes in a name, and no NUL.", maxPostgresName))
 	}
-	derived := gateway.Pipeline{Name: b.pipeline.Name}
-	derived.SetDefaults()
-	switch {
-	case b.unset("slot") && !slotName.MatchString(derived.Source.Slot):
-		pipeline.Mistake(pipeline.LabelRanges[0], "The pipeline's name cannot be a slot's name", fmt.Sprintf(
-			"The slot would be %s, but Postgres allows only a-z, 0-9 and _, up to %d of them. Rename the pipeline, or set slot in the source block.",
-			derived.Source.Slot, maxPostgresName))
-	case b.unset("publication") && len(derived.Source.Publication) > maxPostgresName:
-		pipeline.Mistake(pipeline.LabelRanges[0], "The pipeline's name is too long for a publication's name",
-			"Shorten it, or set publication in the source block.")
-	}
+	pipeline.checkDerivedNames(b)
 }
 
 func (d *decoder) patterns(items []item) (patterns gateway.Patterns) {

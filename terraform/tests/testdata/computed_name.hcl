@@ -1,0 +1,16 @@
+pipeline "shop" {
+  source "postgres" {
+    url    = env("SLUICE_DATABASE_URL")
+    tables = ["public.*"]
+  }
+
+  state "redis" {
+    url = env("SLUICE_REDIS_URL")
+  }
+
+  sink "kinesis" "lake" {
+    stream = env("SLUICE_STREAM_LAKE")
+  }
+
+  name = "shop-${lower(env("SHARD"))}"
+}
