@@ -66,6 +66,7 @@ One file declares a pipeline. FILE is a path or an s3:// URL, and ` + defaultFil
 		a.snapshotCommand(),
 		a.statusCommand(),
 		a.tailCommand(),
+		a.verifyCommand(),
 		a.resetCommand(),
 		a.teardownCommand(),
 		a.probeCommand(),

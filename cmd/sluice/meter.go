@@ -23,6 +23,8 @@ type meter struct {
 	now  func() time.Time
 	// estimates says that the tables' sizes tell how many rows will come.
 	estimates bool
+	// unit is what rows counts.
+	unit string
 
 	started, printed time.Time
 	samples          []sample
@@ -38,16 +40,13 @@ type sample struct {
 }
 
 func newMeter(a *app, file string, now func() time.Time) *meter {
-	return &meter{app: a, file: file, now: now, estimates: true, started: now()}
+	return &meter{app: a, file: file, now: now, estimates: true, unit: "row", started: now()}
 }
 
 func (m *meter) update(progress pipeline.Progress) {
 	now, endedBefore := m.now(), m.ended
 	m.count(progress.Snapshots)
-	m.samples = append(m.samples, sample{now, m.rows})
-	for len(m.samples) > 2 && now.Sub(m.samples[1].at) >= rateWindow {
-		m.samples = m.samples[1:]
-	}
+	m.sample(now)
 
 	stalled := progress.Leader == "" && (m.tables == 0 || m.ended < m.tables)
 	if stalled && !m.stalled {
@@ -56,14 +55,26 @@ func (m *meter) update(progress pipeline.Progress) {
 	}
 	m.stalled = stalled
 	m.notePauses(pauses(progress.Snapshots))
+	if !stalled && m.tables > 0 {
+		m.show(now, m.line(), now.Sub(m.printed) >= plainInterval || m.ended != endedBefore)
+	}
+}
+
+func (m *meter) sample(now time.Time) {
+	m.samples = append(m.samples, sample{now, m.rows})
+	for len(m.samples) > 2 && now.Sub(m.samples[1].at) >= rateWindow {
+		m.samples = m.samples[1:]
+	}
+}
+
+// show redraws the line on a terminal, and elsewhere prints it if it is due.
+func (m *meter) show(now time.Time, line string, due bool) {
 	switch out := m.app.stderr; {
-	case stalled || m.tables == 0:
 	case out.terminal && !m.app.jsonLogs:
-		line := m.bar() + m.line()
-		out.printf("\r%s\x1b[K", line[:min(len(line), out.width()-1)])
+		out.printf("\r%.*s\x1b[K", out.width()-1, m.bar()+line)
 		m.drawn = true
-	case now.Sub(m.printed) >= plainInterval || m.ended != endedBefore:
-		m.app.note("%s", m.line())
+	case due:
+		m.app.note("%s", line)
 		m.printed = now
 	}
 }
@@ -100,14 +111,14 @@ func (m *meter) bar() string {
 }
 
 func (m *meter) line() string {
-	parts := []string{plural(m.rows, "row")}
+	parts := []string{plural(m.rows, m.unit)}
 	if m.total > m.rows {
-		parts[0] = thousands(m.rows) + " of ~" + plural(m.total, "row")
+		parts[0] = thousands(m.rows) + " of ~" + plural(m.total, m.unit)
 	}
 	first, last := m.samples[0], m.samples[len(m.samples)-1]
 	if elapsed := last.at.Sub(first.at).Seconds(); elapsed > 0 && last.rows > first.rows {
 		rate := float64(last.rows-first.rows) / elapsed
-		parts = append(parts, plural(int64(rate+0.5), "row")+"/s")
+		parts = append(parts, plural(int64(rate+0.5), m.unit)+"/s")
 		if m.total > m.rows {
 			left := min(float64(m.total-m.rows)/rate, 1e9)
 			parts = append(parts, (time.Duration(left+0.5)*time.Second).String()+" left")
