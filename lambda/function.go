@@ -100,6 +100,8 @@ func (f *function) handle(ctx context.Context, p *payload) (any, error) {
 		return f.pipeline.Status(early)
 	case p.Check != nil:
 		return f.check(early)
+	case p.Verify != nil:
+		return f.verify(early, p.Verify)
 	case p.Reset != nil && p.Reset.Sink != nil:
 		return f.resetSink(early, p.Reset)
 	case p.Reset != nil:
@@ -149,6 +151,26 @@ func (f *function) check(ctx context.Context) (any, error) {
 		return nil, errors.New("the check failed:\n" + strings.Join(failures, "\n"))
 	}
 	return map[string]any{"ok": true, "findings": findings}, nil
+}
+
+type verifyResponse struct {
+	OK bool `json:"ok"`
+	pipeline.Verification
+}
+
+// verify answers with its report also if keys differ, since a failed invocation has room only for a message.
+func (f *function) verify(ctx context.Context, v *verify) (any, error) {
+	var last pipeline.VerifyProgress
+	found, err := f.pipeline.Verify(ctx, pipeline.VerifyRequest{
+		Sink: v.Sink, Tables: v.Tables, Repair: v.Repair, Progress: func(progress pipeline.VerifyProgress) { last = progress },
+	})
+	switch {
+	case found.Tables != nil:
+		return verifyResponse{err == nil && found.Faults() == 0, found}, nil
+	case ctx.Err() != nil:
+		err = &gateway.Problem{Err: fmt.Errorf("the function's time ran out (%s)", last.Step), Fix: "name fewer tables, or run `sluice verify`, which has no deadline"}
+	}
+	return nil, err
 }
 
 func (f *function) resetSink(ctx context.Context, r *reset) (any, error) {

@@ -17,7 +17,7 @@ const (
 	maxPayload = 6 << 20
 	maxCommand = 1 << 20
 
-	payloadHelp = `send one of {"snapshot":{}}, {"status":{}}, {"check":{}}, {"reset":{"pipeline":"NAME"}} or {"teardown":{"pipeline":"NAME"}}`
+	payloadHelp = `send one of {"snapshot":{}}, {"status":{}}, {"check":{}}, {"verify":{}}, {"reset":{"pipeline":"NAME"}} or {"teardown":{"pipeline":"NAME"}}`
 )
 
 // payload has exactly one field set, besides Terraform.
@@ -26,6 +26,7 @@ type payload struct {
 	Snapshot  *snapshot       `json:"snapshot"`
 	Status    *status         `json:"status"`
 	Check     *struct{}       `json:"check"`
+	Verify    *verify         `json:"verify"`
 	Reset     *reset          `json:"reset"`
 	Teardown  *destruction    `json:"teardown"`
 	Terraform *terraform      `json:"tf"`
@@ -44,6 +45,14 @@ type snapshot struct {
 
 type status struct {
 	// JSON is the flag's field, and changes nothing: every answer is JSON.
+	JSON bool `json:"json"`
+}
+
+type verify struct {
+	Sink   string   `json:"sink"`
+	Tables []string `json:"tables"`
+	Repair bool     `json:"repair"`
+	// JSON changes nothing, as in status.
 	JSON bool `json:"json"`
 }
 
@@ -110,7 +119,7 @@ func parsePayload(data []byte) (*payload, error) {
 func (p *payload) commands() []string {
 	given := map[string]bool{
 		"attempt": p.Attempt != nil, "snapshot": p.Snapshot != nil, "status": p.Status != nil,
-		"check": p.Check != nil, "reset": p.Reset != nil, "teardown": p.Teardown != nil,
+		"check": p.Check != nil, "verify": p.Verify != nil, "reset": p.Reset != nil, "teardown": p.Teardown != nil,
 	}
 	maps.DeleteFunc(given, func(_ string, set bool) bool { return !set })
 	return slices.Sorted(maps.Keys(given))
@@ -134,7 +143,7 @@ func explain(err error) error {
 		return fmt.Errorf("the payload's %s takes %s", strings.Replace(wrong.Field, ".destruction", "", 1), want)
 	}
 	if field, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
-		return fmt.Errorf("the payload has an unknown field %.80s; %s; snapshot takes tables, sink, where, wait, cancel, dismiss, pause and resume; reset and teardown take pipeline, force and yes, and reset also sink",
+		return fmt.Errorf("the payload has an unknown field %.80s; %s; snapshot takes tables, sink, where, wait, cancel, dismiss, pause and resume; verify takes sink, tables and repair; reset and teardown take pipeline, force and yes, and reset also sink",
 			field, payloadHelp)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -85,11 +85,7 @@ func (p *Pipeline) Verify(ctx context.Context, request VerifyRequest) (Verificat
 	if err != nil {
 		return Verification{}, fmt.Errorf("%w: %w", ErrNotVerifiable, err)
 	}
-	book, _, err := ledger.Read(ctx, p.store)
-	if err == nil {
-		err = p.ownsState(ctx, book)
-	}
-	if err != nil {
+	if _, _, err := ledger.Read(ctx, p.store); err != nil {
 		return Verification{}, err
 	}
 	config := verify.Config{

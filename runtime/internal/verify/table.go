@@ -164,6 +164,7 @@ func (t *table) finish(repairing bool) Result {
 	r := &t.result
 	if t.err = cmp.Or(t.err, t.blocked); t.err != nil {
 		r.Error, _, _ = strings.Cut(t.err.Error(), "\nfix: ")
+		r.Repaired = 0 // none is known to be
 	} else if left := r.Missing + r.Extra + r.Different - r.Repaired; repairing && left > 0 {
 		t.note("a repair cannot remove a key of a rare type, or overrule an event that this pipeline did not write; " +
 			"with snapshot_markers, `sluice reset` with --sink does both")
