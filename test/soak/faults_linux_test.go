@@ -36,6 +36,7 @@ func catalog() []fault {
 		{name: "Redis failover that loses the latest writes", inject: (*round).failOverRedis, fits: redis, needsCalm: true},
 		{name: "Redis loses everything", inject: (*round).wipeRedis, fits: func(p *plan) bool { return p.wipe }, needsCalm: true},
 		{name: "Redis is full", inject: (*round).fillRedis, fits: redis, family: true, needsCalm: true},
+		{name: "reset of one sink", inject: (*round).resetSink, fits: func(p *plan) bool { return !p.wipe && !p.failover }, times: 2},
 		{name: "connections cut", inject: func(r *round) { r.link(true).Cut() }, times: 2},
 		{name: "connections half-closed", inject: func(r *round) { r.link(true).HalfClose() }, times: 2},
 		{name: "connections stalled", inject: (*round).stall},

@@ -17,6 +17,8 @@ type plan struct {
 	sinks    []sink
 	// shaped, if not nil, is one more sink, which takes only items, through a filter and in groups.
 	shaped *sink
+	// swept is one more, which takes only items, with snapshot markers.
+	swept  sink
 	faults []fault
 
 	exactlyOnce, redis, functions bool
@@ -26,7 +28,7 @@ type plan struct {
 	resnapshots bool
 	// autoReset is on_position_lost = "snapshot".
 	autoReset bool
-	// A round has at most one of these, since each can start a new generation.
+	// A round has at most one of these, or else resets one sink, since each can start a new generation.
 	failover, wipe bool
 	// slotSynced says whether a Postgres standby has the slot when it is promoted.
 	slotSynced bool
@@ -71,6 +73,7 @@ func newPlan(seed uint64) *plan {
 	if seed%5 != 0 {
 		p.shaped = &sink{kind: pick(random, "kinesis", "sqs"), mode: pick(random, modes...), packing: pick(random, "none", "batch"), partition: "key", buffered: chance(30)}
 	}
+	p.swept = sink{kind: pick(random, "kinesis", "sqs"), mode: pick(random, modes...), packing: pick(random, "none", "batch"), partition: "key", buffered: chance(40)}
 	return p
 }
 
@@ -109,6 +112,6 @@ func (s sink) block() rig.Sink {
 }
 
 func (p *plan) String() string {
-	return fmt.Sprintf("%s, %s, %s key, sinks %v, shaped %v, redis=%t functions=%t freezes=%t resnapshots=%t autoReset=%t",
-		p.database, p.semantics(), p.key, p.sinks, p.shaped, p.redis, p.functions, p.freezes, p.resnapshots, p.autoReset)
+	return fmt.Sprintf("%s, %s, %s key, sinks %v, shaped %v, swept %v, redis=%t functions=%t freezes=%t resnapshots=%t autoReset=%t",
+		p.database, p.semantics(), p.key, p.sinks, p.shaped, p.swept, p.redis, p.functions, p.freezes, p.resnapshots, p.autoReset)
 }

@@ -3,6 +3,7 @@ package soak
 import (
 	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -148,6 +149,7 @@ func (r *round) createPipeline() {
 		block.Name, block.Lines = "shaped", fmt.Sprintf("%s\ntables = [%q]\n%s", block.Lines, r.db.Table("items"), r.items.ShapedBlock())
 		config.Sinks = append(config.Sinks, block)
 	}
+	config.Sinks = append(config.Sinks, r.sweptBlock(8))
 	if r.redis {
 		r.store = testbed.StartRedis(t)
 		r.storeLink = testbed.StartProxy(t, r.store.Addr)
@@ -231,11 +233,19 @@ func (r *round) awaitDeliveryTo(sinks []sink) {
 
 // snapshotting reports whether a table has a snapshot under way. No fault may make one fail.
 func (r *round) snapshotting(table string) (active bool) {
-	for _, s := range r.p.Status().Snapshots {
+	var status struct {
+		Snapshots []struct {
+			Table, State, Error string
+			Sinks               []string
+			StartedAt           string `json:"started_at"`
+		}
+	}
+	must(r.t, json.Unmarshal([]byte(r.p.Run(0, "status", "--json").Stdout()), &status))
+	for _, s := range status.Snapshots {
 		if s.State == "failed" {
 			r.t.Fatalf("the snapshot of %s failed: %s", s.Table, s.Error)
 		}
-		if s.Table == r.db.Table("items") && s.State == "done" {
+		if s.Table == r.db.Table("items") && s.State == "done" && !slices.Equal(s.Sinks, []string{sweptName}) {
 			r.finished[s.StartedAt] = true
 		}
 		active = active || s.Table == r.db.Table(table) && s.State != "done" && s.State != "cancelled"
@@ -276,6 +286,7 @@ func (r *round) judge() {
 			r.t.Errorf("the log says %q", bad)
 		}
 	}
+	r.judgeSwept()
 	if r.shaped != nil {
 		events := r.p.Events("shaped")
 		err := r.items.Truth(r.t, r.db.DB).CheckShaped(events, rig.Promise{ByPosition: r.frozen}, r.wasReset)
