@@ -148,6 +148,7 @@ func validateSink(s *gateway.Sink, earlier []gateway.Sink) error {
 		oneOf("Packing"+of, s.Packing, gateway.PackNone, gateway.PackBatch),
 		oneOf("PartitionBy"+of, s.PartitionBy, gateway.ByKey, gateway.ByTable, gateway.ByPipeline),
 		refuseIf(s.Lanes < 0, "Lanes"+of+" is negative", "make it positive, or zero for its default"),
+		refuseIf(s.SnapshotMarkers && !s.TakesOp(gateway.OpRead), "Ops"+of+" lack OpRead, so it has no snapshots to mark", "add OpRead, or leave SnapshotMarkers off"),
 		refuseIf(s.BufferLimit != 0 && s.Buffer == "", "BufferLimit"+of+" limits nothing", "set Buffer too, or leave it zero"),
 		refuseIf(slices.ContainsFunc(earlier, func(other gateway.Sink) bool { return other.Name == s.Name }), "the name"+of+" is used twice", "rename one"),
 	)

@@ -57,6 +57,7 @@ func TestNewRefusesWhatWouldWeakenAPromise(t *testing.T) {
 		"snapshot_url:": func(p *gateway.Pipeline) {
 			p.Source = gateway.Source{Type: "mysql", URL: "mysql://me@127.0.0.1/shop", SnapshotURL: "127.0.0.1"}
 		},
+		"no snapshots to mark":   func(p *gateway.Pipeline) { p.Sinks[0].SnapshotMarkers, p.Sinks[0].Ops = true, []gateway.Op{'c'} },
 		"limits nothing":         func(p *gateway.Pipeline) { p.Sinks[0].BufferLimit = 1 << 30 },
 		"less than one message":  func(p *gateway.Pipeline) { p.Sinks[0].Buffer, p.Sinks[0].BufferLimit = "s3://b", -1 },
 		"neither a place on S3":  func(p *gateway.Pipeline) { p.Sinks[0].Buffer = "s3:/b" },
