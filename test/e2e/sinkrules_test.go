@@ -169,8 +169,8 @@ func TestAnEditedBlockConcernsItsSinkAlone(t *testing.T) {
 		s.verify(staleFor("sales", "acme"), warned("acme", "note", "is now sent"))
 
 		rewrite("group = row.tenant", "group = row.id")
-		s.said(s.Run(1, "check"), "another group", "another name")
-		s.said(s.Run(1, "run"), "another group", "another name")
+		s.said(s.Run(1, "check"), "another group", "reset --sink acme")
+		s.said(s.Run(1, "run"), "another group", "reset --sink acme")
 		s.Sinks[0].Name = "renamed"
 		s.Write()
 		s.CatchUp()

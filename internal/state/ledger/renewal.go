@@ -155,6 +155,11 @@ func (b *Book) resend(sink string, requests []string, update *state.Update) {
 			continue
 		}
 		job := &Job{ID: NewID(), Table: table.Name, Sinks: []string{sink}, Needed: true, Requests: requests, State: Waiting}
+		for _, earlier := range b.Jobs {
+			if earlier.Table == table.Name && earlier.Whole() {
+				job.EstimatedRows = max(earlier.EstimatedRows, earlier.Rows)
+			}
+		}
 		b.Jobs, update.Put[JobRecord(job.ID)] = append(b.Jobs, job), Encode(job)
 	}
 }

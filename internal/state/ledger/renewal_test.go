@@ -37,7 +37,7 @@ func newRenewing(t *testing.T) *renewing {
 	r.book = &ledger.Book{
 		Head: ledger.Head{Phase: ledger.Streaming, Generation: 5}, Deliveries: map[string]*ledger.Delivery{},
 		Tables: map[gateway.TableName]*ledger.Table{orders: {Name: orders, Sinks: both()}, gone: {Name: gone, Sinks: both(), Gone: true}},
-		Jobs:   []*ledger.Job{{ID: "0", Table: orders, Sinks: both(), Withhold: both(), Marked: both(), Needed: true, State: ledger.Running}},
+		Jobs:   []*ledger.Job{{ID: "0", Table: orders, Sinks: both(), Withhold: both(), Marked: both(), Needed: true, State: ledger.Running, EstimatedRows: 70}},
 	}
 	r.book.Head.SetSinks(r.file.Pipeline, r.file.Destinations)
 	return r
@@ -95,6 +95,9 @@ func TestAResetSinkRunsAheadWithASnapshotOfItsOwn(t *testing.T) {
 	r.wantJobs("orders running [b] [b] [b], orders waiting [a] [] []")
 	if err := head.Admits(r.file.Pipeline); err != nil || len(r.requests) > 0 || !slices.Equal(renewal.Update.Handled, r.book.Jobs[1].Requests) {
 		t.Errorf("the file gives %v, and the requests %v are left", err, r.requests)
+	}
+	if estimate := r.book.Jobs[1].EstimatedRows; estimate != 70 {
+		t.Errorf("the new snapshot expects %d rows", estimate)
 	}
 	if renewal.Discarded["a"] == nil || len(r.book.Deliveries) > 0 || !slices.Equal(renewal.Update.Delete, []string{ledger.DeliveryRecord("a")}) {
 		t.Errorf("the buffer is kept: %+v", renewal)
