@@ -159,7 +159,7 @@ func TestAnEditedBlockConcernsItsSinkAlone(t *testing.T) {
 		tenant(2)
 		s.Write()
 		s.CatchUp()
-		s.verify(staleFor("sales", "acme"), warned("stale", "where", "no deletes"))
+		s.verify(staleFor("sales", "acme"), warned("stale", "where", "snapshot_markers"))
 		s.Run(0, "snapshot", "--dismiss", "--table", db.Table("sales"))
 		s.CatchUp()
 		s.verify(stale())
