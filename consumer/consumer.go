@@ -42,8 +42,10 @@ type Options struct {
 	// SchemaDir is the folder of schemas of an avro sink without a registry.
 	SchemaDir string
 
-	// Checkpoint is the last Batch.Checkpoint that was stored. Without one, reading begins with the oldest message.
+	// Checkpoint is the last Batch.Checkpoint that was stored. Without one, reading begins at From.
 	Checkpoint []byte
+	// From is the oldest message, unless it is set to Latest or Since. A queue allows neither.
+	From Start
 	// Store keeps each key's greatest position. Read's default is in memory, and knows the last
 	// 500,000 keys or more. It needs none in the consistent modes, where the checkpoint does that work.
 	// Readers that share a queue must share a Store.
@@ -51,7 +53,7 @@ type Options struct {
 	// Spool is needed to read a txn_consistent sink from SQS, and is not used otherwise.
 	Spool Spool
 	// Markers asks for the events that begin and end a snapshot, if the sink has snapshot_markers.
-	// The handler must then obey Event.SweepBelow, since events below it are dropped.
+	// The handler must then obey Event.SweepBelow, since events below it are dropped, and keep the checkpoint.
 	Markers bool
 	// StopAtEnd makes Read return when it has caught up, instead of waiting for more.
 	StopAtEnd bool
@@ -114,7 +116,7 @@ func (o *Options) needStore() {
 func (o *Options) batch(ctx context.Context, decoder *decode.Decoder, events []*decode.Event, merged bool) (batch Batch, err error) {
 	events = slices.DeleteFunc(events, func(e *decode.Event) bool { return !e.IsChange() })
 	if o.Store != nil && !decoder.Bare {
-		events, batch.Positions, err = order.Newer(ctx, events, o.Markers, o.Store.Load)
+		events, batch.Positions, err = order.Newer(ctx, events, o.Store.Load)
 	}
 	batch.Events = publish(events, merged)
 	return batch, err

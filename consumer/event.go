@@ -39,7 +39,8 @@ type Event struct {
 
 	ID       string
 	Position gateway.Position
-	Lane     int
+	// Lanes is how many the sink has. It is set on a TRUNCATE, a DDL and a marker.
+	Lane, Lanes int
 	// OneLane marks a TRUNCATE, DDL or marker that is handed over once for each lane. Such
 	// a TRUNCATE clears only the rows that came on its Lane with a lower Position, and such an
 	// end sweeps only those of its Lane. Read leaves it unset on the last lane's end, which sweeps all.
@@ -92,7 +93,7 @@ func publish(events []*decode.Event, merged bool) []Event {
 	for i, e := range events {
 		published[i] = Event{
 			Op: e.Op, Table: e.Table, Key: e.Key, Group: e.Group, Before: e.Before, After: e.After, Statement: e.Statement,
-			ID: e.ID, Position: e.Position, Lane: e.Lane, Replay: e.Replay, Transaction: e.Transaction, Line: e.Line,
+			ID: e.ID, Position: e.Position, Lane: e.Lane, Lanes: e.Lanes, Replay: e.Replay, Transaction: e.Transaction, Line: e.Line,
 			Rows: e.Summary.Rows, SweepBelow: e.Summary.SweepBelow,
 			OneLane: !merged && !e.AllLanes && (e.Op == gateway.OpTruncate || e.IsBarrier()),
 		}

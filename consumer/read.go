@@ -29,7 +29,9 @@ type checkpoint struct {
 	Version int               `json:"version"`
 	Source  string            `json:"source"`
 	Cursors map[string]string `json:"cursors,omitempty"`
-	Ends    order.Ends        `json:"ends,omitempty"`
+	// Since, if set, is where partitions without a cursor begin, or what a file has yet to reach.
+	Since time.Time  `json:"since,omitzero"`
+	Ends  order.Ends `json:"ends,omitempty"`
 	order.State
 }
 
@@ -50,11 +52,14 @@ func Read(ctx context.Context, from Source, options Options, handle Handler) (er
 	if err := r.resume(from.identity(reading)); err != nil {
 		return err
 	}
-	r.source, err = reading.OpenReader(ctx, destination.ReadOptions{
+	where := destination.ReadOptions{
 		Location: from.location, Attributes: from.attributes(), Mode: r.Mode, Follow: !r.StopAtEnd,
 		Cursors: r.cursors.At, Spool: r.Spool, AWS: r.aws, Log: r.Log,
-	})
-	if err != nil {
+	}
+	if err := r.begin(reading, &where); err != nil {
+		return err
+	}
+	if r.source, err = reading.OpenReader(ctx, where); err != nil {
 		return err
 	}
 	defer r.source.Close()
@@ -83,6 +88,8 @@ type reader struct {
 	checkpoint checkpoint
 	// stored is the checkpoint that the handler last saw.
 	stored []byte
+	// seeking is set while messages are passed over for their events' times.
+	seeking bool
 }
 
 // resume takes up the checkpoint, which must be that of the wanted source.
@@ -103,6 +110,9 @@ func (r *reader) resume(want string) (err error) {
 	}
 	if r.checkpoint.Cursors == nil {
 		r.checkpoint.Cursors = map[string]string{}
+	}
+	if r.checkpoint.Ends == nil {
+		r.checkpoint.Ends = order.Ends{}
 	}
 	r.cursors = progress.NewCursors(r.checkpoint.Cursors)
 	if r.Mode == "" || r.Mode == gateway.LowLatency {
@@ -126,6 +136,9 @@ func (r *reader) round(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		if r.early(decoded) {
+			decoded = nil
+		}
 		for _, e := range decoded {
 			if !readsIn(r.Mode, e) {
 				return &gateway.Problem{
@@ -144,10 +157,8 @@ func (r *reader) round(ctx context.Context) error {
 		}
 		events, gap = r.merger.Take()
 		r.checkpoint.State = r.merger.State()
-	} else {
-		for _, e := range events {
-			r.checkpoint.Ends.Note(e)
-		}
+	} else if r.Markers {
+		events = r.checkpoint.Ends.Follow(events)
 	}
 	batch, err := r.batch(ctx, r.decoder, events, r.merger != nil)
 	if err != nil {

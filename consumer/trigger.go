@@ -14,8 +14,8 @@ import (
 // instances of the function must share that store. Without one, it drops resends
 // only within an invocation.
 //
-// An invocation sees only some lanes, and cannot wait for the others. So a DDL or
-// TRUNCATE comes once for each lane, in that lane's order, and a transaction comes
+// An invocation sees only some lanes, and cannot wait for the others. So a DDL, a TRUNCATE
+// or a marker comes once for each lane, in that lane's order, and a transaction comes
 // in parts, one for each lane and fragment. Joining those takes [Read].
 type Trigger struct {
 	mutex   sync.Mutex
@@ -24,7 +24,7 @@ type Trigger struct {
 	handle  Handler
 }
 
-// NewTrigger returns a Trigger that calls handle. Options.Mode, Checkpoint, Spool and StopAtEnd do not apply.
+// NewTrigger returns a Trigger that calls handle. Options.Mode, Checkpoint, From, Spool and StopAtEnd do not apply.
 func NewTrigger(ctx context.Context, options Options, handle Handler) (_ *Trigger, err error) {
 	t := &Trigger{options: options, handle: handle}
 	if t.decoder, err = t.options.prepare(ctx); err != nil {

@@ -3,6 +3,7 @@ package destination
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
@@ -19,6 +20,8 @@ type Reading interface {
 	Identity(location string) string
 	// Consumes reports whether reading deletes the messages.
 	Consumes() bool
+	// KeepsTimes reports whether it knows when each message was stored.
+	KeepsTimes() bool
 }
 
 // ReadOptions says what to read, and from where on.
@@ -33,6 +36,10 @@ type ReadOptions struct {
 	Gentle bool
 	// Cursors maps partitions to the Cursor to resume after. A reader may remove those that have expired.
 	Cursors map[string]string
+	// Latest passes over what is stored by now. It is not for a type that Consumes. If the type KeepsTimes,
+	// Since is where a partition without a cursor begins, and with Latest it is the present.
+	Latest bool
+	Since  time.Time
 	// Spool may be nil.
 	Spool Spool
 	AWS   func(context.Context) (aws.Config, error)

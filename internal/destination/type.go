@@ -42,6 +42,8 @@ type Type struct {
 	Synchronous bool
 	// Deduplicates is set if it drops a message whose id it has seen.
 	Deduplicates bool
+	// Grouped is set if each lane is a group of messages, which its readers take to be in order.
+	Grouped bool
 	// Overflows is set if its messages have a limit. It adds the attribute overflow.
 	Overflows bool
 	// Usual is the limits that a buffer assumes while it cannot ask for them.

@@ -46,23 +46,17 @@ func laneKey(e *decode.Event, op gateway.Op) string {
 	return e.Table.String() + " " + op.String() + " " + strconv.Itoa(e.Lane)
 }
 
-// sweptKey has the position below which all of a table's lanes have been swept.
-func sweptKey(e *decode.Event) string { return e.Table.String() + " swept" }
-
 func isKeylessRead(e *decode.Event) bool { return e.Op == gateway.OpRead && len(e.Key) == 0 }
 
 // Newer drops the events that are not above the greatest position of their key,
-// or lie below a TRUNCATE of their lane or a sweep. It returns the rest, and the positions that they raise.
-func Newer(ctx context.Context, events []*decode.Event, sweeps bool, load func(context.Context, []string) (Positions, error)) ([]*decode.Event, Positions, error) {
+// or lie below a TRUNCATE or a sweep of their lane. It returns the rest, and the positions that they raise.
+func Newer(ctx context.Context, events []*decode.Event, load func(context.Context, []string) (Positions, error)) ([]*decode.Event, Positions, error) {
 	if len(events) == 0 {
 		return nil, nil, nil
 	}
 	keys := make([]string, 0, 2*len(events))
 	for _, e := range events {
 		keys = append(keys, keyOf(e), laneKey(e, gateway.OpTruncate))
-	}
-	for i := 0; sweeps && i < len(events); i++ {
-		keys = append(keys, sweptKey(events[i]))
 	}
 	stored, err := load(ctx, slices.Compact(slices.Sorted(slices.Values(keys))))
 	if err != nil {
@@ -80,14 +74,13 @@ func Newer(ctx context.Context, events []*decode.Event, sweeps bool, load func(c
 	kept := events[:0]
 	for i, e := range events {
 		switch key, truncated := keys[2*i], keys[2*i+1]; {
-		case e.Kind == format.Row && (!above(e.Position, truncated) || sweeps && !above(e.Position, keys[2*len(events)+i])):
+		case e.Kind == format.Row && !above(e.Position, truncated):
 		case isKeylessRead(e):
 			kept = append(kept, e)
-		case above(e.Position, key):
-			kept, raised[key] = append(kept, e), e.Position
-			if raise(e.Summary.SweepBelow, truncated); e.AllLanes {
-				raise(e.Summary.SweepBelow, sweptKey(e))
-			}
+		case above(e.Position, key), e.AllLanes: // that lane's end may have been handled before, but not as the last
+			kept = append(kept, e)
+			raise(e.Position, key)
+			raise(e.Summary.SweepBelow, truncated)
 		}
 	}
 	return kept, raised, nil

@@ -53,7 +53,7 @@ func (m *Merger) takeTransactions(g *generation) error {
 		if !g.reached(end) && (t.open || !whole || !g.reached(start)) {
 			return nil
 		}
-		// On a stream that has expired in part, each lane begins at another point.
+		// On a stream that has expired in part or is read from its middle, each lane begins at another point.
 		cut := !whole && slices.ContainsFunc(g.lanes, func(l *lane) bool { return l.first.Compare(start) >= 0 })
 		if !whole && !cut {
 			return &gateway.Problem{
@@ -62,7 +62,7 @@ func (m *Merger) takeTransactions(g *generation) error {
 			}
 		}
 		if cut {
-			m.log.Warn("skipping a transaction whose start is no longer in the stream", "transaction", t.id, "rows", t.rows)
+			m.log.Warn("skipping a transaction whose start lies before where reading began", "transaction", t.id, "rows", t.rows)
 		}
 		var events []*decode.Event
 		for _, l := range g.lanes {

@@ -2,6 +2,7 @@ package file
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -38,6 +39,8 @@ type lines struct {
 	identity        string
 	offset          int64
 	drained, waited bool
+	// skipped is set until the caller has been given the cursor that skipAll came to.
+	skipped bool
 }
 
 type reading struct{}
@@ -47,12 +50,52 @@ func (reading) Identity(string) string { return "" }
 
 func (reading) Consumes() bool { return false }
 
+func (reading) KeepsTimes() bool { return false }
+
 // OpenReader opens a file. Unless it is followed, it must exist.
 func (reading) OpenReader(_ context.Context, options destination.ReadOptions) (destination.Reader, error) {
-	return &lines{path: options.Location, follow: options.Follow, log: options.Log, resume: options.Cursors[filePartition]}, nil
+	l := &lines{path: options.Location, follow: options.Follow, log: options.Log, resume: options.Cursors[filePartition]}
+	if options.Latest {
+		if err := l.skipAll(); err != nil {
+			l.Close()
+			return nil, err
+		}
+	}
+	return l, nil
 }
 
+// skipAll goes to the end of the last whole line, if there is one.
+func (l *lines) skipAll() error {
+	if err := l.open(); err != nil || l.file == nil {
+		return err
+	}
+	info, err := l.file.Stat()
+	if err != nil {
+		return err
+	}
+	chunk := make([]byte, 64<<10)
+	for end := info.Size(); end > 0; end -= int64(len(chunk)) {
+		start := max(0, end-int64(len(chunk)))
+		n, err := l.file.ReadAt(chunk[:end-start], start)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return err
+		}
+		if i := bytes.LastIndexByte(chunk[:n], '\n'); i >= 0 {
+			first, err := l.from(0).ReadBytes('\n')
+			l.identity, l.offset, l.skipped = identify(first), start+int64(i)+1, true
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *lines) cursor() string { return l.identity + ":" + strconv.FormatInt(l.offset, 10) }
+
 func (l *lines) Read(ctx context.Context, _ bool) ([]*destination.Message, error) {
+	if l.skipped {
+		l.skipped = false
+		return []*destination.Message{{Partition: filePartition, Cursor: l.cursor()}}, nil
+	}
 	if l.drained {
 		if err := backoff.Sleep(ctx, lookEvery); err != nil {
 			return nil, err
@@ -143,7 +186,7 @@ func (l *lines) next() (messages []*destination.Message, err error) {
 		name := "the line at byte " + strconv.FormatInt(l.offset, 10)
 		l.offset += int64(len(line))
 		messages = append(messages, &destination.Message{
-			Body: line, Text: true, Line: true, Name: name, Partition: filePartition, Cursor: l.identity + ":" + strconv.FormatInt(l.offset, 10),
+			Body: line, Text: true, Line: true, Name: name, Partition: filePartition, Cursor: l.cursor(),
 		})
 	}
 	return messages, nil

@@ -48,6 +48,9 @@ type stream struct {
 	listed bool
 	// gentle is nil for a reader that takes all that it can get.
 	gentle *gentle
+	// since, if set, is where shards without a cursor begin. Latest is set until the first list of shards.
+	since  time.Time
+	latest bool
 }
 
 type shard struct {
@@ -63,6 +66,8 @@ type shard struct {
 	limit int
 	// A closed shard takes no more writes, and an ended one has been read whole.
 	closed, ended, drained bool
+	// latest has its first iterator begin at the tip, whatever this machine's clock says.
+	latest bool
 }
 
 type reading struct{}
@@ -74,6 +79,8 @@ func (reading) Identity(nameOrARN string) string {
 
 func (reading) Consumes() bool { return false }
 
+func (reading) KeepsTimes() bool { return true }
+
 // OpenReader opens a stream by name or ARN. It removes expired shards from the cursors.
 func (reading) OpenReader(ctx context.Context, options destination.ReadOptions) (destination.Reader, error) {
 	config, err := options.AWS(ctx)
@@ -82,6 +89,7 @@ func (reading) OpenReader(ctx context.Context, options destination.ReadOptions) 
 	}
 	nameOrARN := options.Location
 	s := &stream{log: options.Log, label: nameOrARN, name: &nameOrARN, cursors: options.Cursors, shards: map[string]*shard{}}
+	s.since, s.latest = options.Since, options.Latest
 	if options.Gentle {
 		s.gentle = &gentle{end: time.Now()}
 	}
@@ -128,7 +136,7 @@ func (s *stream) list(ctx context.Context) error {
 			if sh == nil {
 				sh = &shard{
 					id: id, parents: []string{aws.ToString(listed.ParentShardId), aws.ToString(listed.AdjacentParentShardId)},
-					after: s.cursors[id], verify: s.cursors[id] != "", ended: s.cursors[id] == shardEnd,
+					after: s.cursors[id], verify: s.cursors[id] != "", ended: s.cursors[id] == shardEnd, latest: s.latest,
 				}
 			}
 			sh.closed = listed.SequenceNumberRange != nil && listed.SequenceNumberRange.EndingSequenceNumber != nil
@@ -144,7 +152,7 @@ func (s *stream) list(ctx context.Context) error {
 		}
 		return found[id] == nil
 	})
-	s.shards, s.listed = found, true
+	s.shards, s.listed, s.latest = found, true, false
 	return nil
 }
 
@@ -267,8 +275,13 @@ func bodyBytes(messages []*destination.Message) (total int) {
 
 func (s *stream) iterate(ctx context.Context, sh *shard) (*string, error) {
 	input := &kinesis.GetShardIteratorInput{StreamName: s.name, StreamARN: s.arn, ShardId: &sh.id, ShardIteratorType: types.ShardIteratorTypeTrimHorizon}
-	if sh.after != "" {
+	switch {
+	case sh.after != "":
 		input.ShardIteratorType, input.StartingSequenceNumber = types.ShardIteratorTypeAfterSequenceNumber, &sh.after
+	case sh.latest:
+		input.ShardIteratorType = types.ShardIteratorTypeLatest
+	case !s.since.IsZero():
+		input.ShardIteratorType, input.Timestamp = types.ShardIteratorTypeAtTimestamp, &s.since
 	}
 	if sh.verify {
 		input.ShardIteratorType = types.ShardIteratorTypeAtSequenceNumber
@@ -277,6 +290,7 @@ func (s *stream) iterate(ctx context.Context, sh *shard) (*string, error) {
 	if err != nil {
 		return nil, err
 	}
+	sh.latest = false
 	return output.ShardIterator, nil
 }
 

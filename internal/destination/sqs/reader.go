@@ -65,6 +65,8 @@ func (reading) Identity(string) string { return "" }
 
 func (reading) Consumes() bool { return true }
 
+func (reading) KeepsTimes() bool { return false }
+
 // OpenReader opens a queue. A message stays there while it is held, and so does the
 // rest of its lane. Only in txn_consistent is it moved to the spool instead.
 func (reading) OpenReader(ctx context.Context, options destination.ReadOptions) (destination.Reader, error) {

@@ -22,6 +22,7 @@ var Type = destination.Type{
 	Location:     func(sink *gateway.Sink) string { return sink.QueueURL },
 	Place:        place,
 	Deduplicates: true,
+	Grouped:      true,
 	Overflows:    true,
 	Usual:        producers.Limits{MessageBytes: 256 << 10, Text: true},
 	Refuses:      refuses,

@@ -22,4 +22,7 @@ type Readable struct {
 	Position    gateway.Position `json:"position"`
 	Lane        int              `json:"lane"`
 	Replay      bool             `json:"replay,omitempty"`
+	// Rows and SweepBelow belong to the end of a snapshot.
+	Rows       *int64           `json:"rows,omitempty"`
+	SweepBelow gateway.Position `json:"sweep_below,omitzero"`
 }

@@ -51,7 +51,27 @@ func (c *checker) destination(ctx context.Context) []gateway.Finding {
 	if report.Limits.Shards > c.config.Lanes && c.config.Format != gateway.Custom {
 		findings = append(findings, c.idleShards(report.Limits.Shards))
 	}
+	if report.Err == nil && c.kind.Grouped && !report.Limits.Unordered {
+		findings = append(findings, c.shuffledGroups()...)
+	}
 	return findings
+}
+
+// shuffledGroups warns of a sink that keeps only each key in order, where its partition_by suggests more.
+func (c *checker) shuffledGroups() []gateway.Finding {
+	config := c.config
+	unit, shared := map[gateway.Partitioning]string{gateway.ByTable: "a table's", gateway.ByPipeline: "all"}[config.PartitionBy]
+	grouped := slices.ContainsFunc(config.Rules, func(rule gateway.SinkRule) bool { return rule.Group != nil })
+	if !shared || grouped || config.Mode != gateway.LowLatency || config.Packing == gateway.PackBatch {
+		return nil
+	}
+	return []gateway.Finding{{
+		Level: gateway.Warning, Subject: c.subject,
+		Message: fmt.Sprintf("with partition_by = %q, %s events share a message group, but only those of one key stay in order, "+
+			"so the group can arrive shuffled", config.PartitionBy, unit),
+		Fix: `to keep more in order, set packing = "batch"; or remove partition_by and give the table a group, such as group = row.tenant_id ` +
+			"or a constant, and if the pipeline has run, " + ledger.HowToReset(config.Name),
+	}}
 }
 
 func (c *checker) idleShards(shards int) gateway.Finding {
@@ -66,7 +86,7 @@ func (c *checker) idleShards(shards int) gateway.Finding {
 	return gateway.Finding{
 		Level: gateway.Warning, Subject: c.subject,
 		Message: fmt.Sprintf("%s has more shards (%d) than the sink has lanes (%d), so some shards get nothing", stream, shards, c.config.Lanes),
-		Fix:     fix + " (a pipeline that has run then needs `sluice reset`), or use fewer shards",
+		Fix:     "use fewer shards, or " + fix + "; if the pipeline has run, then " + ledger.HowToReset(c.config.Name),
 	}
 }
 
