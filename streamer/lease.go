@@ -8,11 +8,8 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/internal/backoff"
-	"github.com/sluice/sluice/internal/monitor"
 	"github.com/sluice/sluice/internal/state"
-	"github.com/sluice/sluice/internal/state/ledger"
 	"github.com/sluice/sluice/internal/wiring"
-	"github.com/sluice/sluice/streamer/internal/term"
 )
 
 const releaseTimeout = 2 * time.Second
@@ -22,9 +19,9 @@ func bid(config wiring.Streamer) state.Bid {
 	return state.Bid{Holder: fmt.Sprintf("%s/%d", host, os.Getpid()), TTL: config.Pipeline.LeaseTime}
 }
 
-// awaitLease waits for the lease. With onlyIfDead it returns ErrLeaseHeld once
-// a dead holder's lease would have run out.
-func awaitLease(ctx context.Context, config wiring.Streamer, onlyIfDead bool, past *term.Past) (state.Lease, error) {
+// awaitLease waits for the lease, and calls refused, if not nil, each time that it is held.
+// With onlyIfDead it returns ErrLeaseHeld once a dead holder's lease would have run out.
+func awaitLease(ctx context.Context, config wiring.Streamer, onlyIfDead bool, refused func(context.Context) error) (state.Lease, error) {
 	ttl := config.Pipeline.LeaseTime
 	giveUp := time.Now().Add(ttl + ttl/4 + 500*time.Millisecond)
 	for first := true; ; first = false {
@@ -32,17 +29,13 @@ func awaitLease(ctx context.Context, config wiring.Streamer, onlyIfDead bool, pa
 		if !errors.Is(err, state.ErrLeaseHeld) || onlyIfDead && time.Now().After(giveUp) {
 			return lease, err
 		}
-		if past.Generation == 0 {
-			// A Redis that loses everything frees the lease too, so a standby is the first to find it empty.
-			if book, _, err := ledger.Read(ctx, config.Store); err == nil {
-				past.Generation = book.Head.Generation
+		if refused != nil {
+			if err := refused(ctx); err != nil {
+				return nil, err
 			}
 		}
 		if first {
 			config.Log.Info("another streamer holds the lease; waiting for it")
-			if config.Monitor != nil {
-				config.Monitor.Update(func(g *monitor.Gauges) { *g = monitor.Gauges{Standby: true} })
-			}
 		}
 		if err := backoff.Sleep(ctx, ttl/20); err != nil {
 			return nil, err

@@ -14,8 +14,11 @@ import (
 
 // Reset deposes a live leader, drops the slot and forgets the position, so that
 // the next leader starts over from a new snapshot. Only with force does it drop
-// a slot that this state did not create.
+// a slot that this state did not create. No force wipes another database's state.
 func Reset(ctx context.Context, config wiring.Streamer, force bool) error {
+	if _, _, err := readOwn(ctx, config, force); err != nil {
+		return err
+	}
 	lease, err := evict(ctx, config)
 	if err != nil {
 		return err
@@ -28,10 +31,13 @@ func Reset(ctx context.Context, config wiring.Streamer, force bool) error {
 // stayDown, or if there was a live leader for some supervisor to restart, it
 // leaves a marker that keeps a streamer from making the slot again.
 func Teardown(ctx context.Context, config wiring.Streamer, force, stayDown bool) error {
+	_, _, err := readOwn(ctx, config, force)
+	if err != nil {
+		return err
+	}
 	var lease state.Lease
-	var err error
 	if !stayDown {
-		lease, err = awaitLease(ctx, config, true, &term.Past{})
+		lease, err = awaitLease(ctx, config, true, nil)
 		stayDown = errors.Is(err, state.ErrLeaseHeld)
 	}
 	if stayDown {
@@ -51,6 +57,29 @@ func Teardown(ctx context.Context, config wiring.Streamer, force, stayDown bool)
 	return lease.Erase(ctx)
 }
 
+// readOwn returns the head of a state that is this database's. It runs before a leader is deposed, and again under the lease.
+// It passes over damaged records, and with force over a damaged head.
+func readOwn(ctx context.Context, config wiring.Streamer, force bool) (ledger.Head, state.View, error) {
+	view, err := config.Store.Read(ctx)
+	if err != nil {
+		return ledger.Head{}, view, fmt.Errorf("read the state: %w", err)
+	}
+	sound := map[string][]byte{}
+	for name, data := range view.Records {
+		if _, damage := ledger.Decode(map[string][]byte{name: data}); damage == nil || name == ledger.HeadRecord && !force {
+			sound[name] = data
+		}
+	}
+	book, err := ledger.Decode(sound)
+	if err != nil {
+		return ledger.Head{}, view, err
+	}
+	if sound[ledger.HeadRecord] == nil {
+		book.Head.Unsettled = force // nothing is known of what a lost state's streamer was sending
+	}
+	return book.Head, view, checkOwner(ctx, config, book)
+}
+
 // wiping is what a wipe leaves.
 type wiping struct {
 	phase ledger.Phase
@@ -65,19 +94,9 @@ func wipe(ctx context.Context, config wiring.Streamer, lease state.Lease, how wi
 	phase, force := how.phase, how.force
 	ctx, stop := state.During(ctx, lease)
 	defer stop()
-	view, err := config.Store.Read(ctx)
+	old, view, err := readOwn(ctx, config, force)
 	if err != nil {
-		return fmt.Errorf("read the state: %w", err)
-	}
-	// Nothing is known of what a lost state's streamer was sending.
-	old := ledger.Head{Unsettled: force}
-	if data, found := view.Records[ledger.HeadRecord]; found {
-		book, err := ledger.Decode(map[string][]byte{ledger.HeadRecord: data})
-		if err == nil {
-			old = book.Head
-		} else if !force {
-			return err
-		}
+		return err
 	}
 	// The database cannot fence, and another leader's slot would have the same name and owner.
 	if err := lease.Err(); err != nil {
@@ -88,6 +107,12 @@ func wipe(ctx context.Context, config wiring.Streamer, lease state.Lease, how wi
 	}
 
 	head := ledger.Head{Phase: phase, Owner: old.Owner, Generation: old.Generation, Unsettled: old.Unsettled, Resnapshot: true}
+	if phase == ledger.WasReset {
+		// MySQL has nothing to drop, so it can be reset while it is away.
+		if head.Database, err = config.Source.Identify(ctx); err != nil {
+			head.Database = old.Database
+		}
+	}
 	update := state.Update{Put: map[string][]byte{ledger.HeadRecord: ledger.Encode(&head)}}
 	deliveries := map[string]*ledger.Delivery{}
 	for name, data := range view.Records {

@@ -34,21 +34,29 @@ func Run(ctx context.Context, config wiring.Streamer) error {
 	troubleSince, past := time.Now(), &term.Past{}
 	for failures := 1; ; failures++ {
 		began := time.Now()
-		err := serve(ctx, config, past)
+		lease, err := serve(ctx, config, past)
 		config.Monitor.Update(func(g *monitor.Gauges) { *g = monitor.Gauges{Trouble: fmt.Sprint(err)} })
 		if time.Since(began) > steadyAfter {
 			failures, troubleSince = 1, time.Now()
 		}
+		fatal := backoff.IsProblem(err)
+		if !fatal && err != nil && ctx.Err() == nil && config.UntilCaughtUp && time.Since(troubleSince) > term.Patience {
+			fatal, err = true, fmt.Errorf("gave up after %s of failures: %w", term.Patience, err)
+		}
+		if lease != nil {
+			if fatal {
+				recordFailure(ctx, config, lease, err)
+			}
+			release(ctx, config, lease)
+		}
 		switch {
-		case err == nil || backoff.IsProblem(err):
+		case err == nil || fatal:
 			return err
 		case ctx.Err() != nil:
 			if !errors.Is(err, context.Canceled) && !errors.Is(err, context.Cause(ctx)) {
 				config.Log.Warn("stopped without a last checkpoint: the next start sends the changes after the previous one again", "cause", err)
 			}
 			return nil
-		case config.UntilCaughtUp && time.Since(troubleSince) > term.Patience:
-			return fmt.Errorf("gave up after %s of failures: %w", term.Patience, err)
 		}
 		config.Log.Warn("not streaming; trying again", "cause", err)
 		if backoff.Sleep(ctx, backoff.Delay(failures)) != nil {
@@ -57,32 +65,34 @@ func Run(ctx context.Context, config wiring.Streamer) error {
 	}
 }
 
-// serve waits for the lease, and leads for one term.
-func serve(ctx context.Context, config wiring.Streamer, past *term.Past) error {
-	lease, err := awaitLease(ctx, config, config.UntilCaughtUp, past)
+// serve waits for the lease, and leads for one term. The caller releases the lease, unless it is nil.
+func serve(ctx context.Context, config wiring.Streamer, past *term.Past) (state.Lease, error) {
+	lease, err := awaitLease(ctx, config, config.UntilCaughtUp, (&standby{config: config, past: past}).look)
 	if errors.Is(err, state.ErrLeaseHeld) {
-		return &gateway.Problem{Err: err, Fix: "stop the other streamer, or leave out --until to wait as its standby"}
+		return nil, &gateway.Problem{Err: err, Fix: "stop the other streamer, or leave out --until to wait as its standby"}
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer release(ctx, config, lease)
 	config.Monitor.Update(func(g *monitor.Gauges) { g.Leader, g.Standby = true, false })
+	return lease, lead(ctx, config, lease, past)
+}
 
-	err = term.Lead(ctx, config, lease, past)
+// lead is one term, and what the file says must follow a lost position.
+func lead(ctx context.Context, config wiring.Streamer, lease state.Lease, past *term.Past) error {
+	err := term.Lead(ctx, config, lease, past)
 	if !errors.Is(err, source.ErrPositionLost) || errors.Is(err, source.ErrForeignSlot) {
 		return explainForeign(err, "reset")
 	}
-	const gap = "rows deleted in the gap are not recovered"
 	cause := gateway.Failed("", err, "")
 	if config.Pipeline.OnPositionLost != gateway.SnapshotWhenLost {
-		fix := "run `sluice reset` to start over from a new snapshot; " + gap
+		fix := source.StartOver
 		if cause.Fix != "" {
-			fix = cause.Fix + "; " + fix
+			fix = cause.Fix + "; if nothing brings the position back, " + fix
 		}
 		return &gateway.Problem{Err: errors.New(cause.Message), Fix: fix}
 	}
-	config.Log.Error("starting over from a new snapshot; "+gap, "cause", cause.Message)
+	config.Log.Error("starting over from a new snapshot; "+source.MissedDeletes, "cause", cause.Message)
 	if err := wipe(ctx, config, lease, wiping{phase: ledger.WasReset, keepsBuffers: true}); err != nil {
 		return explainForeign(err, "reset")
 	}
@@ -94,9 +104,5 @@ func explainForeign(err error, command string) error {
 	if !errors.Is(err, source.ErrForeignSlot) {
 		return err
 	}
-	return &gateway.Problem{
-		Err: errors.New(gateway.Failed("", err, "").Message),
-		Fix: "if another deployment uses the slot, give this one its own `slot` and `publication`, or that deployment's state; " +
-			"if the state was lost, run `sluice " + command + " --force`, which drops the slot (rows deleted since its position are not recovered)",
-	}
+	return &gateway.Problem{Err: errors.New(gateway.Failed("", err, "").Message), Fix: source.ForeignSlotFix(command)}
 }

@@ -67,6 +67,7 @@ One file declares a pipeline. FILE is a path or an s3:// URL, and ` + defaultFil
 		a.statusCommand(),
 		a.tailCommand(),
 		a.verifyCommand(),
+		a.adoptCommand(),
 		a.resetCommand(),
 		a.teardownCommand(),
 		a.probeCommand(),

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/serverurl"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/runtime/pipeline"
 )
@@ -33,21 +34,31 @@ Without it, drop the slot and forget the position, so that all sinks start over.
 		Example: "  sluice reset shop.hcl --sink search\n  sluice reset shop.hcl --yes",
 	}
 	sink := cmd.Flags().String("sink", "", "start only the sink `NAME` over")
+	var replaces string
+	replacesFlag(cmd, &replaces)
 	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
 		switch {
 		case cmd.Flags().Changed("sink") && *sink == "":
 			return usagef("--sink is empty: name a sink, or leave the flag out to reset the whole pipeline")
 		case cmd.Flags().Changed("sink") && cmd.Flags().Changed("force"):
 			return usagef("--force is for the slot, which --sink leaves alone: leave it out")
+		case cmd.Flags().Changed("sink") && cmd.Flags().Changed("replaces"):
+			return usagef("--replaces is for the whole pipeline: leave out --sink")
 		}
 		return nil
 	}
 	return a.destructive(cmd, destruction{
 		plan: func(ctx context.Context, t target, force bool) (string, error) {
+			former := ""
+			if err := refuseForeign(ctx, t); err != nil && replaces == "" {
+				return "", err
+			} else if err != nil {
+				former = "  - its tie to " + replaces + ", which nothing will read any more; drop its slot yourself, if it has one\n"
+			}
 			if *sink != "" {
 				return planSinkReset(ctx, t, *sink)
 			}
-			return fmt.Sprintf("Resetting pipeline %q drops:\n", t.config.Name) + slotLine(t.config, force) +
+			return fmt.Sprintf("Resetting pipeline %q drops:\n", t.config.Name) + slotLine(t.config, force) + former +
 				"  - the position and the snapshots' progress, " + stateOf(t.config) + "\n" + bufferLines(ctx, t, "") +
 				"A streamer then starts over. Deletes that it has not sent by now are recovered only by snapshot_markers or `sluice verify --repair`.", nil
 		},
@@ -55,13 +66,26 @@ Without it, drop the slot and forget the position, so that all sinks start over.
 			if *sink != "" {
 				return a.resetSink(ctx, t, *sink)
 			}
-			if err := t.Reset(ctx, pipeline.ResetOptions{Force: force}); err != nil {
+			if err := t.Reset(ctx, pipeline.ResetOptions{Force: force, Replaces: replaces}); err != nil {
 				return err
 			}
 			a.stdout.printf("Pipeline %q was reset. A running streamer starts over by itself; to start one: sluice run %s\n", t.config.Name, shellWord(t.file))
 			return nil
 		},
 	})
+}
+
+func replacesFlag(cmd *cobra.Command, replaces *string) {
+	cmd.Flags().StringVar(replaces, "replaces", "", "take the state over from the database at this `ADDRESS`, whose place the file's has taken for good")
+	completeFlag(cmd, "replaces")
+}
+
+// refuseForeign keeps a plan from offering to drop another database's state. Other errors wait, since a damaged state can be reset.
+func refuseForeign(ctx context.Context, t target) error {
+	if _, err := t.Sinks(ctx); errors.Is(err, source.ErrForeignState) {
+		return err
+	}
+	return nil
 }
 
 func planSinkReset(ctx context.Context, t target, name string) (string, error) {
@@ -102,6 +126,9 @@ func (a *app) teardownCommand() *cobra.Command {
 		Example: "  sluice teardown shop.hcl\n  sluice teardown shop.hcl --yes",
 	}, destruction{
 		plan: func(ctx context.Context, t target, force bool) (string, error) {
+			if err := refuseForeign(ctx, t); err != nil {
+				return "", err
+			}
 			config := t.config
 			plan := fmt.Sprintf("Tearing down pipeline %q stops its streamer and drops:\n", config.Name) + slotLine(config, force)
 			if config.Source.Type == "postgres" {
@@ -123,7 +150,7 @@ func (a *app) destructive(cmd *cobra.Command, d destruction) *cobra.Command {
 	var yes, force bool
 	cmd.Args, cmd.ValidArgsFunction = oneFile, completeFile
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	cmd.Flags().BoolVar(&force, "force", false, "also drop a slot that this state did not create, which may be another deployment's")
+	cmd.Flags().BoolVar(&force, "force", false, "also drop a slot that this state did not create, which may be another deployment's; never another database's slot or state")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		return a.withPipeline(cmd.Context(), args, func(t target) error {
 			plan, err := d.plan(cmd.Context(), t, force)
@@ -132,7 +159,7 @@ func (a *app) destructive(cmd *cobra.Command, d destruction) *cobra.Command {
 			}
 			a.note("%s", plan)
 			if !yes {
-				if err := a.confirm(cmd.Context()); err != nil {
+				if err := a.confirm(cmd.Context(), "dropped"); err != nil {
 					return err
 				}
 			}
@@ -142,9 +169,10 @@ func (a *app) destructive(cmd *cobra.Command, d destruction) *cobra.Command {
 	return cmd
 }
 
-func (a *app) confirm(ctx context.Context) error {
+// confirm asks. Done completes "nothing was".
+func (a *app) confirm(ctx context.Context, done string) error {
 	if !a.interactive {
-		return usagef("nothing was dropped, since there is no terminal to ask on: add --yes")
+		return usagef("nothing was %s, since there is no terminal to ask on: add --yes", done)
 	}
 	a.stderr.printf("%s ", a.stderr.paint(bold, "Go ahead? [y/N]"))
 	answers := make(chan string, 1)
@@ -161,7 +189,7 @@ func (a *app) confirm(ctx context.Context) error {
 	case <-ctx.Done():
 		a.stderr.printf("\n")
 	}
-	return errors.New("not confirmed, so nothing was dropped")
+	return errors.New("not confirmed, so nothing was " + done)
 }
 
 func slotLine(config *gateway.Pipeline, force bool) string {

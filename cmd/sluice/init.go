@@ -158,7 +158,7 @@ func (a *app) discover(ctx context.Context, source gateway.Source, name string) 
 		failure := gateway.Failed("", err, `check the URL and that the database is up; for a file without a database, pass --url ""`)
 		return nil, 0, &gateway.Problem{Err: fmt.Errorf("read the database's catalog: %s", failure.Message), Fix: failure.Fix}
 	}
-	for _, finding := range findings {
+	for _, finding := range onceEach(findings) {
 		if a.jsonLogs {
 			a.log.Warn(finding.Message, "fix", finding.Fix)
 		} else {
@@ -183,4 +183,21 @@ func (a *app) discover(ctx context.Context, source gateway.Source, name string) 
 	}
 	slices.Sort(listed)
 	return slices.Compact(listed), len(tables), nil
+}
+
+// onceEach joins the findings that have the same fix, as all the tables of one owner do.
+func onceEach(findings []gateway.Finding) (joined []gateway.Finding) {
+	alike := map[string]int{}
+	for _, finding := range findings {
+		// Only a statement is sure to be the whole remedy for them all.
+		if alike[finding.Fix]++; alike[finding.Fix] == 1 || !strings.Contains(finding.Fix, "run: ") {
+			joined = append(joined, finding)
+		}
+	}
+	for i, finding := range joined {
+		if more := alike[finding.Fix] - 1; more > 0 && strings.Contains(finding.Fix, "run: ") {
+			joined[i].Message += " (and likewise " + plural(more, "other table") + ")"
+		}
+	}
+	return joined
 }

@@ -17,7 +17,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "status [FILE]",
-		Short: "Show the leader, position, lag, retained log, sinks, snapshots and stale tables",
+		Short: "Show the leader, last error, position, lag, retained log, sinks, snapshots and stale tables",
 		Example: `  sluice status shop.hcl
   sluice status shop.hcl --json | jq .lag_seconds`,
 		Args:              oneFile,
@@ -52,8 +52,22 @@ func showStatus(out *console, file string, s *pipeline.Status) error {
 		start = "sluice reset "
 	}
 	line("Pipeline", s.Pipeline)
-	line("Phase", strings.ReplaceAll(s.Phase, "_", " "))
+	if s.Database != "" {
+		line("Database", oneLine(s.Database))
+	}
+	phase := strings.ReplaceAll(s.Phase, "_", " ")
+	if s.Phase == "streaming" && s.Leader == "" {
+		phase = "stopped"
+	}
+	line("Phase", phase)
 	line("Leader", cmp.Or(s.Leader, out.paint(yellow, "none")+" (to start: "+start+shellWord(file)+")"))
+	if s.LastError != "" {
+		cause, rest, _ := strings.Cut(s.LastError, "\n")
+		if !s.LastErrorAt.IsZero() {
+			cause = s.LastErrorAt.Format(time.RFC3339) + " " + cause
+		}
+		line("Last error", out.paint(red, oneLine(cause))+indented(rest, 14))
+	}
 	if s.Position != "" {
 		line("Position", s.Position)
 		lag := time.Duration(s.LagSeconds * float64(time.Second)).Round(100 * time.Millisecond).String()
@@ -119,10 +133,15 @@ func describeSink(out *console, sink pipeline.SinkStatus) string {
 	if sink.BufferBytes > 0 {
 		text += fmt.Sprintf(", with %s in its buffer and a lag of %v", byteSize(sink.BufferBytes), time.Duration(sink.LagSeconds)*time.Second)
 	}
-	for line := range strings.Lines(strings.ReplaceAll(sink.Error, "; fix: ", "\nfix: ")) {
-		text += fmt.Sprintf("\n%16s%s", "", oneLine(strings.TrimSpace(line)))
+	return sink.Name + " is " + text + indented(strings.ReplaceAll(sink.Error, "; fix: ", "\nfix: "), 16)
+}
+
+// indented starts a new line for each of the text's.
+func indented(text string, spaces int) (lines string) {
+	for line := range strings.Lines(text) {
+		lines += fmt.Sprintf("\n%*s%s", spaces, "", oneLine(strings.TrimSpace(line)))
 	}
-	return sink.Name + " is " + text
+	return lines
 }
 
 // tableOf copes with a request that matched no table.

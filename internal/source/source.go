@@ -53,8 +53,17 @@ type Admin interface {
 	// Check tests every precondition and changes nothing. Owner is "" and at is
 	// nil before a first start.
 	Check(ctx context.Context, owner string, at *Stored) []gateway.Finding
-	// Discover lists the user's tables that could be captured as they are,
-	// whatever the patterns say, with a warning for each of the others. It changes nothing.
+	// Identify says which database this is.
+	Identify(ctx context.Context) (Database, error)
+	// Recognize returns ErrForeignState unless this is the claim's database, or has taken over from it. Whatever is at
+	// the claim's address has, so that usually takes no I/O. The claim has an Address or an At. It changes nothing.
+	Recognize(ctx context.Context, claim Claim) error
+	// Adoptable returns where a takeover would start, or why it would leave a gap. It changes nothing.
+	Adoptable(ctx context.Context, takeover Takeover) (Adoption, error)
+	// Adopt is Adoptable, and then makes the slot the owner's. It stands in for Begin.
+	Adopt(ctx context.Context, takeover Takeover) (Adoption, error)
+	// Discover lists the user's tables that could be captured as they are, whatever the patterns say,
+	// with a warning for each of the others and for each right that the user lacks. It changes nothing.
 	Discover(ctx context.Context) ([]gateway.TableName, []gateway.Finding, error)
 	// Describe returns the selected tables that can be captured, without Identity, Traits or findings. It changes nothing.
 	Describe(ctx context.Context) (Catalog, error)
@@ -72,7 +81,7 @@ type Admin interface {
 	// Drop removes the slot, and the publication if Sluice created it, ending
 	// the owner's replication connection if need be. What is already gone is no
 	// error. Without force it returns ErrForeignSlot for a slot that is not the
-	// owner's; no slot is the slot of owner "".
+	// owner's; no slot is the slot of owner "". It never drops another database's.
 	Drop(ctx context.Context, owner string, force bool) error
 	// Backlog measures the log beyond a boundary.
 	Backlog(ctx context.Context, at Boundary) (Backlog, error)

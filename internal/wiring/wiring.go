@@ -33,6 +33,16 @@ type Streamer struct {
 	Log     *slog.Logger
 	// UntilCaughtUp ends the run once snapshots are done and a high watermark is delivered.
 	UntilCaughtUp bool
+	// Secrets must not reach the state.
+	Secrets []string
+	// Replaces, for a reset or an adoption, names the state's database, whose place the source has taken.
+	Replaces string
+}
+
+// Adoption is a person's order to start where another reader stopped.
+type Adoption struct {
+	GTIDs         string
+	Force, DryRun bool
 }
 
 // Snapshotter is what an attempt is run with.

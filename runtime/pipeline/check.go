@@ -2,6 +2,7 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -47,6 +48,7 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 	}
 
 	var owner string
+	var foreign bool
 	stored := &ledger.Book{}
 	check(func(ctx context.Context) []gateway.Finding {
 		findings := p.store.Check(ctx)
@@ -56,6 +58,10 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 			}
 		}
 		book, view, err := ledger.Read(ctx, p.store)
+		if err == nil {
+			err = p.ownsState(ctx, book)
+			foreign = errors.Is(err, source.ErrForeignState)
+		}
 		if err == nil {
 			var renewed []gateway.Finding
 			renewed, err = p.checkRenewal(book, view.Requests)
@@ -73,6 +79,9 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 		return findings
 	})
 	check(func(ctx context.Context) []gateway.Finding {
+		if foreign {
+			return nil // the slot's name changes with the pipeline's, so nothing that could be said of it would hold
+		}
 		findings := p.source.Check(ctx, owner, p.storedBoundary(ctx, stored))
 		// If this fails, so did the check above, which says why.
 		if found, err := p.source.Describe(ctx); err == nil {

@@ -30,7 +30,7 @@ func (p *Pipeline) ResetSink(ctx context.Context, name string) (SinkReset, error
 	if err != nil {
 		return SinkReset{}, err
 	}
-	book, view, err := ledger.Read(ctx, p.store)
+	book, view, err := p.readOwnState(ctx)
 	if err != nil {
 		return SinkReset{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/durable"
 	"github.com/sluice/sluice/internal/monitor"
+	"github.com/sluice/sluice/internal/serverurl"
 	"github.com/sluice/sluice/internal/state/attempt"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/runtime/internal/invoker"
@@ -39,7 +40,7 @@ func (p *Pipeline) Run(ctx context.Context, options RunOptions) error {
 	config := p.streamerConfig()
 	config.UntilCaughtUp = options.UntilCaughtUp
 	config.Sinks, config.Shaping, config.Destinations = targets, p.shaping(), p.destinations()
-	config.Monitor = &monitor.Monitor{}
+	config.Monitor, config.Secrets = &monitor.Monitor{}, p.secrets()
 	config.Invoke = func(ctx context.Context, order *attempt.Order) error { return p.runAttempt(ctx, targets, order) }
 	if function := p.config.Snapshot.Function; function != "" {
 		if len(p.hooks) > 0 {
@@ -88,4 +89,22 @@ func trySpillFolder() error {
 
 func (p *Pipeline) streamerConfig() wiring.Streamer {
 	return wiring.Streamer{Pipeline: p.config, Source: p.source, Store: p.store, Buffers: p.sinkEnv(), Log: p.log}
+}
+
+// secrets lists the declaration's passwords and mask keys.
+func (p *Pipeline) secrets() []string {
+	c := p.config
+	all := []string{c.Source.Password, c.State.Password}
+	for _, url := range []string{c.Source.URL, c.Source.SnapshotURL, c.State.URL} {
+		all = append(all, serverurl.Passwords(url)...)
+	}
+	for _, rule := range c.Tables {
+		all = append(all, rule.MaskKey)
+	}
+	for _, sink := range c.Sinks {
+		for _, rule := range sink.Rules {
+			all = append(all, rule.MaskKey)
+		}
+	}
+	return all
 }

@@ -21,9 +21,9 @@ type SinkStatus struct {
 	LagSeconds float64 `json:"lag_seconds"`
 }
 
-// Sinks returns that part of Status, and needs only the state.
+// Sinks returns that part of Status, and needs only the state while the declaration has its database's address.
 func (p *Pipeline) Sinks(ctx context.Context) ([]SinkStatus, error) {
-	book, _, err := ledger.Read(ctx, p.store)
+	book, _, err := p.readOwnState(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ func (p *Pipeline) Snapshot(ctx context.Context, request SnapshotRequest) (strin
 	if err != nil {
 		return "", err
 	}
-	book, view, err := ledger.Read(ctx, p.store)
+	book, view, err := p.readOwnState(ctx)
 	if err != nil {
 		return "", err
 	}

@@ -29,7 +29,7 @@ func (p *Pipeline) Stale(ctx context.Context, request SnapshotRequest) ([]string
 	if err != nil {
 		return nil, err
 	}
-	book, _, err := ledger.Read(ctx, p.store)
+	book, _, err := p.readOwnState(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -2,12 +2,18 @@ package pipeline
 
 import (
 	"context"
+	"errors"
 	"time"
 
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
 )
 
-const backlogTimeout = 10 * time.Second
+const (
+	backlogTimeout = 10 * time.Second
+	uncleanStop    = "the last streamer did not stop cleanly, and left no cause: it was killed, crashed, or is between two tries\n" +
+		"fix: read its log; the next start goes on from the checkpoint"
+)
 
 // Status is a pipeline's state as others can see it.
 type Status struct {
@@ -15,6 +21,12 @@ type Status struct {
 	// Phase is "not_started", "starting", "streaming" (a position is stored,
 	// whether or not a streamer runs), "reset", "lost" or "torn_down".
 	Phase string `json:"phase"`
+	// Database is the address of the database that the state belongs to, or "" if it has none yet.
+	Database string `json:"database"`
+	// LastError is the error that stopped the last streamer, with its fix, or says that it crashed.
+	// It is "" once a streamer has made progress again. LastErrorAt is zero for a crash.
+	LastError   string    `json:"last_error"`
+	LastErrorAt time.Time `json:"last_error_at,omitzero"`
 	// Leader names the process that holds the lease, or is "".
 	Leader string `json:"leader"`
 	// Position is the checkpoint: every sink, or its buffer, has all changes up to it.
@@ -56,25 +68,40 @@ type SnapshotStatus struct {
 	Paused string `json:"paused,omitempty"`
 }
 
-// Status reads the state, and asks the source how much log there is.
+// Status reads the state, and asks the source how much log there is. It refuses another database's state.
 func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
 	book, view, err := ledger.Read(ctx, p.store)
 	if err != nil {
 		return nil, err
 	}
+	unsure := p.ownsState(ctx, book)
+	if errors.Is(unsure, source.ErrForeignState) {
+		return nil, unsure
+	}
 	head := book.Head
 	status := &Status{
-		Pipeline: p.config.Name, Phase: string(head.Phase), Leader: view.Leader,
+		Pipeline: p.config.Name, Phase: string(head.Phase), Database: head.Database.Address, Leader: view.Leader,
 		PendingRequests: len(view.Requests), Snapshots: []SnapshotStatus{}, Stale: staleTables(book), Sinks: p.sinkStatuses(book),
 	}
 	for _, job := range book.Jobs {
 		status.Snapshots = append(status.Snapshots, snapshotStatus(job))
+	}
+	if failure := book.LastFailure(); failure != nil {
+		status.LastError, status.LastErrorAt = failure.Error, failure.At.UTC()
+	} else if head.Phase == ledger.Streaming && head.Unsettled && head.Adopted == nil && view.Leader == "" {
+		status.LastError = uncleanStop
+	}
+	if unsure != nil {
+		status.SourceError = unsure.Error()
 	}
 	if head.Phase != ledger.Streaming {
 		return status, nil
 	}
 	status.Position = head.Position().String()
 	status.LagSeconds = secondsSince(head.Time)
+	if unsure != nil {
+		return status, nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, backlogTimeout)
 	defer cancel()
 	if backlog, err := p.source.Backlog(ctx, head.Boundary); err != nil {

@@ -14,6 +14,9 @@ import (
 	"github.com/sluice/sluice/internal/source/mysql/visibility"
 )
 
+// identity is every table's: the binlog has them all, always.
+const identity = "binlog"
+
 // Check tests every precondition, without opening a replication connection.
 func (s *Source) Check(ctx context.Context, _ string, at *source.Stored) []gateway.Finding {
 	findings := check.All(ctx, s.pool, &s.config, at)
@@ -36,6 +39,11 @@ func (s *Source) Drop(context.Context, string, bool) error { return nil }
 // Discover lists the tables that the user may see.
 func (s *Source) Discover(ctx context.Context) (fit []gateway.TableName, findings []gateway.Finding, err error) {
 	err = s.pool.With(ctx, func(conn *connect.Conn) error {
+		lacking, err := check.Rights(ctx, conn)
+		if err != nil {
+			return err
+		}
+		findings = source.AsWarnings(lacking)
 		names, err := catalog.ListTables(ctx, conn, func(gateway.TableName) bool { return true })
 		if err != nil {
 			return err
@@ -82,7 +90,7 @@ func (s *Source) Capture(ctx context.Context, _ string) (result source.Catalog, 
 		result.Findings = found.Findings
 		for _, t := range found.Tables {
 			result.Tables = append(result.Tables,
-				source.Captured{Table: t.Table, Identity: "binlog", EstimatedRows: t.EstimatedRows})
+				source.Captured{Table: t.Table, Identity: identity, EstimatedRows: t.EstimatedRows})
 		}
 		return err
 	})

@@ -35,7 +35,7 @@ func (s *Source) Discover(ctx context.Context) ([]gateway.TableName, []gateway.F
 		return nil, nil, err
 	}
 	var names []gateway.TableName
-	var findings []gateway.Finding
+	findings := source.AsWarnings(check.Rights(sel))
 	for _, r := range sel.Selected {
 		if r.Problem == nil {
 			r.Problem = sel.AccessProblem(r)
@@ -137,7 +137,7 @@ func (s *Source) Drop(ctx context.Context, owner string, force bool) error {
 	defer s.captureMu.Unlock()
 	state, err := slot.Free(ctx, s.db, s.config, func(state *slot.State) error {
 		if force {
-			return nil
+			return state.CheckDatabase()
 		}
 		return state.CheckOwner(owner)
 	})
@@ -152,7 +152,7 @@ func (s *Source) Drop(ctx context.Context, owner string, force bool) error {
 	if p := &state.Publication; p.Managed && (force || !p.OwnedByOther(owner)) {
 		return s.publisher.Drop(ctx, p)
 	}
-	return nil
+	return s.publisher.Unmark(ctx, &state.Publication)
 }
 
 // Backlog measures the whole server's log, since that is what a slot retains and a stream must pass.

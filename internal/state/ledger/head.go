@@ -32,6 +32,10 @@ type Head struct {
 	// Owner is the random id by which the source knows this state's slot.
 	Owner      string `json:"owner"`
 	Generation uint64 `json:"generation"`
+	// Database is the one that the state belongs to. It is zero after a teardown, and until this release has led.
+	Database source.Database `json:"database,omitzero"`
+	// Adopted is nil except between an adoption and the next start.
+	Adopted *Adopted `json:"adopted,omitempty"`
 	// Boundary is the checkpoint, and Time the database's time there.
 	Boundary source.Boundary `json:"boundary"`
 	Time     time.Time       `json:"time,omitzero"`
@@ -158,7 +162,8 @@ func (h *Head) Admits(pipeline *gateway.Pipeline) error {
 	if h.Phase == Lost {
 		return &gateway.Problem{
 			Err: fmt.Errorf("%w: the state is gone: it was emptied or replaced while a streamer of pipeline %q ran", source.ErrPositionLost, pipeline.Name),
-			Fix: "keep the state where it lasts: Redis needs persistence or a replica",
+			Fix: "keep the state where it lasts: Redis needs persistence or a replica; " +
+				"on MySQL, `sluice adopt --gtid` goes on without a snapshot from a GTID set that every sink has had",
 		}
 	}
 	for _, sink := range pipeline.Sinks {

@@ -23,6 +23,7 @@ import (
 const (
 	HeadRecord    = "head"
 	RetiredRecord = "retired"
+	FailureRecord = "failure"
 	lineagePrefix = "lineage/"
 	tablePrefix   = "table/"
 	shapePrefix   = "shape/"
@@ -59,6 +60,8 @@ type Book struct {
 	Scopes   map[int]*Scope
 	// Deliveries has, by name, the sinks that are in trouble or have a buffer to drain.
 	Deliveries map[string]*Delivery
+	// Failure is nil if no error has stopped a leader.
+	Failure *Failure
 	// Jobs is in the order in which they were added.
 	Jobs []*Job
 }
@@ -94,7 +97,7 @@ func Decode(records map[string][]byte) (*Book, error) {
 		if err := book.decode(name, data); err != nil {
 			return nil, &gateway.Problem{
 				Err: fmt.Errorf("the state's record %q is damaged: %w", name, err),
-				Fix: "restore the state from a backup, or run `sluice reset --force` to start over from a new snapshot",
+				Fix: "run `sluice reset --force` to start over from a new snapshot; or, on Postgres, to keep the position, empty the state and run `sluice adopt --force`",
 			}
 		}
 	}
@@ -119,6 +122,8 @@ func (b *Book) decode(name string, data []byte) error {
 		}
 		b.Shapes[shape.Table.TableName] = shape
 		return nil
+	case name == FailureRecord:
+		return json.Unmarshal(data, &b.Failure)
 	case name == RetiredRecord:
 		return decode(data, &b.Retired, b.Retired.validate)
 	case strings.HasPrefix(name, lineagePrefix):
@@ -147,7 +152,7 @@ func decode(data []byte, record any, validate func() error) error {
 }
 
 // Encode returns a record's bytes.
-func Encode[T Head | Table | Shape | Retired | Lineage | Scope | Job | Delivery](record *T) []byte {
+func Encode[T Head | Table | Shape | Retired | Lineage | Scope | Job | Delivery | Failure](record *T) []byte {
 	data, err := json.Marshal(record)
 	if err != nil {
 		panic(err) // the records hold nothing that JSON cannot

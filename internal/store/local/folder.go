@@ -65,7 +65,7 @@ func (f folder) unreadable(path string, err error) error {
 			Fix: "upgrade Sluice to the release that wrote it, or a newer one",
 		}
 	}
-	fix := fmt.Sprintf("delete %s, and start over from a new snapshot with `sluice reset --force`", f)
+	fix := fmt.Sprintf("delete %s, and go on from the slot with `sluice adopt --force`; without a slot, start over from a new snapshot with `sluice reset --force`", f)
 	if filepath.Dir(path) == f.path(requestsDir) {
 		fix = "delete that file, and make its request again"
 	}

@@ -74,7 +74,7 @@ func (c *conn) checkServer(ctx context.Context, timeout time.Duration) ([]gatewa
 		durability = finding(gateway.OK, "", "writes wait for Redis's replicas (%d)", online)
 	case persistence["aof_enabled"] == "0":
 		durability = finding(gateway.Warning, "add a replica, or set appendonly yes and appendfsync always",
-			"Redis has no replica and no append-only file: a crash loses state, and the pipeline then needs a reset")
+			"Redis has no replica and no append-only file: a crash loses state, and the pipeline then needs `sluice adopt --force` or a new snapshot")
 	default:
 		durability = finding(gateway.OK, "", "Redis has no replica, so the state is as safe as its disk")
 	}

@@ -184,11 +184,13 @@ func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
 		// One that came after the first start may be in the unread log, which then tells how.
 		late := !book.Head.Resnapshot && (book.Head.Selection.Had(name) || isNew(name, id) || id != 0 && known[id])
 		if c.tables[name] == nil && !late {
-			c.adopt(captured, book.Head.Resnapshot)
+			// After an adoption consumers hold another tool's rows, as they hold Sluice's after a reset.
+			adopted := book.Head.Adopted
+			c.record(captured, Occasion{Reset: book.Head.Resnapshot || adopted != nil, Adopted: adopted.Has(name, captured.Identity)})
 		}
 	}
 	c.noteSelection(&book.Head, first)
-	book.Head.Blocks = c.config.Shaping.Blocks
+	book.Head.Blocks, book.Head.Adopted = c.config.Shaping.Blocks, nil
 	c.takeNews()
 	c.arrived(ctx, c.looks.pending[0])
 	return nil
@@ -209,13 +211,14 @@ func (c *Catalog) restore(record *ledger.Table, stored ledger.Shape) {
 	}
 }
 
-// adopt records a table that was there before the file selected it.
-func (c *Catalog) adopt(captured source.Captured, wasReset bool) {
+// record enters a table that was there before the file selected it.
+func (c *Catalog) record(captured source.Captured, occasion Occasion) {
 	table := c.entry(captured.Table.TableName)
 	table.fresh, table.shape = true, ledger.Shape{Table: captured.Table, Past: c.Past(captured.Table.TableName, captured.Relation)}
 	c.config.Records.Put(ledger.ShapeRecord(table.record.Name), ledger.Encode(&table.shape))
 	table.record.Identity = captured.Identity
-	c.welcome(table, captured.Table, Occasion{Reset: wasReset, EstimatedRows: captured.EstimatedRows})
+	occasion.EstimatedRows = captured.EstimatedRows
+	c.welcome(table, captured.Table, occasion)
 }
 
 // noteSelection notes in the head which tables this start has dealt with.

@@ -19,6 +19,8 @@ type Occasion struct {
 	// Late says that it appeared after the first start, and Reset that the pipeline
 	// was reset, so that its sinks may hold rows from before.
 	Late, Reset bool
+	// Adopted says that consumers have its rows from another tool, up to where the log starts.
+	Adopted bool
 	// Clearing says that the checkpoint has yet to pass a TRUNCATE, so a new sink gets changes that are void.
 	Clearing bool
 	// Gap, if not "", is why the rows that consumers hold no longer fit.
@@ -84,7 +86,7 @@ func Owed(pipeline *gateway.Pipeline, stored ledger.Table, occasion Occasion) De
 	}
 
 	first := without(without(sinks, stored.Sinks), lapsed)
-	if len(first) > 0 && (!pipeline.Snapshot.SkipInitial || occasion.Late || occasion.Reset) {
+	if len(first) > 0 && !occasion.Adopted && (!pipeline.Snapshot.SkipInitial || occasion.Late || occasion.Reset) {
 		// A sink that may already hold rows of the table must get their deletes.
 		if job := job(first); pipeline.Semantics == gateway.ExactlyOnce && !occasion.Reset && !occasion.Keyless {
 			job.Withhold = withholding(pipeline, without(first, stored.Listeners))

@@ -19,7 +19,11 @@ func (t *term) noticeLostState(ctx context.Context, head *ledger.Head) error {
 	if err := t.Source.Vacant(ctx); err != nil {
 		return err
 	}
-	*head = ledger.Head{Phase: ledger.Lost, Generation: t.past.Generation, Unsettled: true}
+	database, err := t.Source.Identify(ctx)
+	if err != nil {
+		return err
+	}
+	*head = ledger.Head{Phase: ledger.Lost, Database: database, Generation: t.past.Generation, Unsettled: true}
 	return t.saveHead(ctx, head)
 }
 

@@ -23,6 +23,9 @@ func (t *term) start(ctx context.Context) error {
 		return err
 	}
 	head := &book.Head
+	if err := book.BelongsTo(ctx, t.Source); err != nil {
+		return err
+	}
 	if err := t.noticeLostState(ctx, head); err != nil {
 		return err
 	}
@@ -48,6 +51,9 @@ func (t *term) start(ctx context.Context) error {
 		head.Owner = ledger.NewID()
 	}
 	if err := t.openSinks(ctx, book, found); err != nil {
+		return err
+	}
+	if head.Database, err = t.Source.Identify(ctx); err != nil {
 		return err
 	}
 	if head.Phase != ledger.Streaming {
@@ -149,12 +155,13 @@ func (t *term) createSlot(ctx context.Context, head *ledger.Head) error {
 		if err := t.Source.Vacant(ctx); err != nil {
 			return err
 		}
-		head.Phase = ledger.Starting
-		intent := *head
-		intent.Sinks = nil // lanes may still change, since nothing has been sent
-		if err := t.saveHead(ctx, &intent); err != nil {
-			return err
-		}
+	}
+	head.Phase = ledger.Starting
+	intent := *head
+	intent.Sinks = nil // lanes may still change, since nothing has been sent
+	err := t.lease.Save(ctx, state.Update{Put: map[string][]byte{ledger.HeadRecord: ledger.Encode(&intent)}, Delete: []string{ledger.FailureRecord}})
+	if err != nil {
+		return err
 	}
 	boundary, err := t.Source.Begin(ctx, head.Owner)
 	if err != nil {

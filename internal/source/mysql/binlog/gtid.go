@@ -155,6 +155,18 @@ func (s *Set) Has(g GTID) bool {
 	})
 }
 
+// FromTheStart reports whether a MySQL set has the first transaction of each source that it names.
+func (s *Set) FromTheStart() bool {
+	for _, tags := range s.mysql {
+		for _, runs := range tags {
+			if len(runs) > 0 && runs[0].Start != 1 {
+				return false
+			}
+		}
+	}
+	return true
+}
+
 // Domains returns a copy of the last GTID of each of MariaDB's domains.
 func (s *Set) Domains() map[uint32]GTID { return maps.Clone(s.domains) }
 

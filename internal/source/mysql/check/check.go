@@ -42,8 +42,11 @@ func All(ctx context.Context, pool *connect.Pool, config *gateway.Source, at *so
 		return err
 	})
 	if err != nil {
-		findings = append(findings, problem.Failed(err,
-			"check the url's host and port, that the server is up, and that the network lets this machine reach it"))
+		f := problem.Failed(err, "check the url's host and port, that the server is up, and that the network lets this machine reach it")
+		if errors.Is(err, source.ErrPositionLost) {
+			f.Fix += "; if nothing brings the position back, " + source.StartOver
+		}
+		findings = append(findings, f)
 	}
 	return findings
 }
@@ -76,6 +79,19 @@ func FirstStart(ctx context.Context, conn *connect.Conn, config *gateway.Source)
 		}
 	}
 	return findings, nil
+}
+
+// Rights returns the grants that a first start lacks, whatever its tables.
+func Rights(ctx context.Context, conn *connect.Conn) ([]gateway.Finding, error) {
+	findings, err := checkReplicationGrant(ctx, conn, catalog.Settings{})
+	if err != nil {
+		return nil, err
+	}
+	_, err = position.ReadLogEnd(ctx, conn)
+	if _, needsFix := errors.AsType[*gateway.Problem](err); needsFix {
+		return append(findings, problem.Failed(err, "")), nil
+	}
+	return findings, err
 }
 
 var replicationGrant = regexp.MustCompile(`^GRANT .*\b(ALL PRIVILEGES|REPLICATION SLAVE|REPLICATION REPLICA)(,.*)? ON \*\.\* TO `)

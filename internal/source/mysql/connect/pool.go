@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -85,6 +86,13 @@ func (p *Pool) dropIdle() {
 	for _, c := range idle {
 		c.quit()
 	}
+}
+
+// Declared returns what the URL alone says of the database.
+func (p *Pool) Declared() source.Database {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return source.Database{Address: strings.TrimSuffix(strings.ToLower(p.login.Addr)+"/"+p.login.Database, "/"), Name: p.login.Database}
 }
 
 // Latest returns the server that the latest login reached, which is zero before the first.

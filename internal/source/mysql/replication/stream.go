@@ -143,7 +143,7 @@ func (s *Stream) Next(ctx context.Context, batch *source.Batch) error {
 		if errors.Is(s.err, binlog.ErrMalformed) {
 			s.err = &gateway.Problem{
 				Err: fmt.Errorf("%w, near %s:%d", s.err, s.cursor.File, s.cursor.Offset),
-				Fix: "inspect it with mysqlbinlog; if the file is damaged, point the url at a replica, or run sluice reset",
+				Fix: "inspect it with mysqlbinlog; if the file is damaged, point the url at a replica; if none has it, " + source.StartOver,
 			}
 		}
 		// The transactions before the error are whole, and must not be overtaken by it.
@@ -259,7 +259,7 @@ func (s *Stream) explainRows(table gateway.TableName, err error) error {
 func (s *Stream) badSetting(cause error, name, value string) error {
 	return &gateway.Problem{
 		Err: fmt.Errorf("%w, because %s was not %s for transaction %s", cause, name, value, s.txn.GTID),
-		Fix: "that change cannot be read, so start over with sluice reset once no connection overrides the setting; " +
+		Fix: "that change cannot be read, so once no connection overrides the setting, " + source.StartOver + "; " +
 			problem.SettingFix(s.server, name, value),
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/binlog"
 	"github.com/sluice/sluice/internal/source/mysql/column"
 	"github.com/sluice/sluice/internal/source/mysql/connect"
@@ -150,7 +151,7 @@ func (s *Stream) handle(ctx context.Context, e *binlog.Event) error {
 	return &gateway.Problem{
 		Err: fmt.Errorf("the binlog has an event of type %d at %s:%d that Sluice does not understand there",
 			e.Type, s.cursor.File, s.cursor.Offset),
-		Fix: "upgrade Sluice; or find the server's feature that writes it with mysqlbinlog, turn that off, and run sluice reset",
+		Fix: "upgrade Sluice; or find the server's feature that writes it with mysqlbinlog, turn that off, and " + source.StartOver,
 	}
 }
 

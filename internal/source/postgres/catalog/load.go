@@ -130,7 +130,7 @@ func (t *Table) setColumns(a *attributes, list []int16, sendsStored bool) {
 		listed := list == nil || slices.Contains(list, number)
 		t.Columns = append(t.Columns, Column{
 			Number: int(number), Name: a.names[i], Type: TypeRef{a.types[i], a.modifiers[i]},
-			Generated: stored || virtual, Listed: listed, Sent: listed && !virtual && (!stored || sendsStored),
+			Generated: stored || virtual, Stored: stored, Listed: listed, Sent: listed && !virtual && (!stored || sendsStored),
 			Filled: slices.Contains(a.filled, number), Written: written,
 		})
 	}

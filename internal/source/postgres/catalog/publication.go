@@ -24,9 +24,13 @@ type Publication struct {
 	Truncates, ViaRoot        bool
 	// Options is the last transaction that altered its options, other than Sluice's own.
 	Options uint32
-	// Managed says that Sluice created it for this slot. Any other is never altered.
+	// Written is the last of all, or 0 if it is too old to be compared with a running one.
+	Written uint32
+	// Managed says that Sluice created it for this slot. Of any other, only the comment is ever altered.
 	Managed bool
 	Comment Comment
+	// text is the comment as it is stored.
+	text string
 }
 
 // Comment is kept in the comment on a publication that Sluice created. A slot can
@@ -53,18 +57,18 @@ func OwnerName(owner string) string {
 const publicationQuery = `
 SELECT quote_ident($1), p.oid IS NOT NULL, coalesce(pg_has_role(p.pubowner, 'USAGE'), false),
        p.pubinsert IS TRUE, p.pubupdate IS TRUE, p.pubdelete IS TRUE, p.pubtruncate IS TRUE, p.pubviaroot IS TRUE,
-       coalesce(p.xmin, '0'), coalesce(obj_description(p.oid, 'pg_publication'), '')
+       coalesce(p.xmin, '0'), CASE WHEN age(p.xmin) BETWEEN 0 AND 2147483646 THEN p.xmin ELSE '0' END,
+       coalesce(obj_description(p.oid, 'pg_publication'), '')
 FROM (SELECT) one LEFT JOIN pg_publication p ON p.pubname = $1::text`
 
 // LoadPublication looks up the publication that the source names.
 func LoadPublication(ctx context.Context, conn *pgx.Conn, config gateway.Source) (p Publication, err error) {
-	var comment string
 	err = conn.QueryRow(ctx, publicationQuery, config.Publication).
-		Scan(&p.SQL, &p.Exists, &p.Owned, &p.inserts, &p.updates, &p.deletes, &p.Truncates, &p.ViaRoot, &p.Options, &comment)
+		Scan(&p.SQL, &p.Exists, &p.Owned, &p.inserts, &p.updates, &p.deletes, &p.Truncates, &p.ViaRoot, &p.Options, &p.Written, &p.text)
 	if err != nil {
 		return p, fmt.Errorf("look up the publication: %w", err)
 	}
-	text, ours := strings.CutPrefix(comment, commentPrefix)
+	text, ours := strings.CutPrefix(p.text, commentPrefix)
 	p.Managed = ours && json.Unmarshal([]byte(text), &p.Comment) == nil && p.Comment.Slot == config.Slot
 	if p.Managed && p.Options == p.Comment.Restated {
 		p.Options = p.Comment.Options

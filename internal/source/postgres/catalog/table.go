@@ -61,10 +61,11 @@ type Table struct {
 
 // Column is one column of a Table.
 type Column struct {
-	Number    int
-	Name      string
-	Type      TypeRef
-	Generated bool
+	Number int
+	Name   string
+	Type   TypeRef
+	// Stored says that a Generated one is not virtual.
+	Generated, Stored bool
 	// Listed is false if the publication has a column list without it.
 	Listed bool
 	// Sent says that the log carries it.

@@ -57,8 +57,8 @@ func All(ctx context.Context, db *connect.DB, config gateway.Source, owner strin
 
 // FirstStart returns the findings that decide whether a pipeline may make its first start.
 func FirstStart(sel *selection.Selection, state *slot.State) []gateway.Finding {
-	s, p := &sel.Server, &sel.Publication
-	findings := Streaming(s)
+	s := &sel.Server
+	findings := Rights(sel)
 	fail := func(fix, format string, args ...any) {
 		findings = append(findings, problem.Finding(gateway.Failure, fix, format, args...))
 	}
@@ -74,6 +74,16 @@ func FirstStart(sel *selection.Selection, state *slot.State) []gateway.Finding {
 	}
 	if state.HolderPID == 0 && s.Senders >= s.MaxSenders {
 		fail(raise("max_wal_senders", s.MaxSenders+4), "no replication connection is free: max_wal_senders is %d", s.MaxSenders)
+	}
+	return slices.Concat(findings, sel.Publication.Findings(), sel.Findings())
+}
+
+// Rights returns the settings and rights that a first start lacks, whatever its tables.
+func Rights(sel *selection.Selection) []gateway.Finding {
+	s, p := &sel.Server, &sel.Publication
+	findings := Streaming(s)
+	fail := func(fix, format string, args ...any) {
+		findings = append(findings, problem.Finding(gateway.Failure, fix, format, args...))
 	}
 	if !s.CanEmitMessages {
 		arguments := "boolean, text, text"
@@ -91,7 +101,7 @@ func FirstStart(sel *selection.Selection, state *slot.State) []gateway.Finding {
 		fail("run: ALTER PUBLICATION "+p.SQL+" OWNER TO "+s.UserSQL,
 			"role %s does not own publication %s, which Sluice created", s.UserSQL, p.SQL)
 	}
-	return slices.Concat(findings, p.Findings(), sel.Findings())
+	return findings
 }
 
 // Streaming returns the settings and rights that keep any stream from starting.
@@ -159,8 +169,8 @@ func slotFindings(state *slot.State, owner string, at *source.Stored) []gateway.
 	switch {
 	case err != nil:
 		f := problem.Failed(err, "")
-		if errors.Is(err, source.ErrPositionLost) {
-			f.Fix += "; `sluice reset` starts over from a new snapshot"
+		if errors.Is(err, source.ErrPositionLost) && !errors.Is(err, source.ErrForeignSlot) {
+			f.Fix += "; if nothing brings the position back, " + source.StartOver
 		}
 		return []gateway.Finding{f}
 	case !state.Exists:

@@ -7,9 +7,13 @@
 package connect
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
+	"net"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -161,4 +165,10 @@ func (db *DB) ReplicationConn(ctx context.Context, applicationName string) (conn
 		return nil, explainLogin(err, login)
 	}
 	return conn, nil
+}
+
+// Address is the host, port and database that the source names.
+func (db *DB) Address() string {
+	login := db.login.Load()
+	return net.JoinHostPort(strings.ToLower(login.Host), strconv.Itoa(int(login.Port))) + "/" + cmp.Or(login.Database, login.User)
 }

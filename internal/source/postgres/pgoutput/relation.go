@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/postgres/catalog"
 	"github.com/sluice/sluice/internal/source/postgres/problem"
 )
@@ -122,7 +123,7 @@ func (r *Relation) requireKey(before, after gateway.Row) error {
 				return nil
 			default:
 				return problem.New("give each partition the replica identity of its parent "+
-					"(`sluice check` says which differ), then start over with `sluice reset`",
+					"(`sluice check` says which differ), and then, since that change cannot be sent, "+source.StartOver,
 					"the log has a change to table %s without key column %q", r.Name, r.Columns[i].Name)
 			}
 		}

@@ -77,8 +77,9 @@ func Explain(err error) error {
 	case CodeNoPrivilege:
 		return &gateway.Problem{Err: err, Fix: "`sluice check` prints the grant that is missing"}
 	case codeBadEncoding, codeUntranslatable:
-		return &gateway.Problem{Err: fmt.Errorf("the database holds text that has no UTF-8 form: %w", err),
-			Fix: "correct the value; if it is already in the log, start over with `sluice reset` afterwards"}
+		// The server's message quotes bytes of the value, which may be a hidden column's.
+		return New("correct the value, and ask for a failed snapshot again with `sluice snapshot`; only if it is in the unread log, "+source.StartOver,
+			"the database holds text that has no UTF-8 form (SQLSTATE %s; the server's log has the bytes)", SQLState(err))
 	}
 	return err
 }

@@ -1,6 +1,6 @@
 // Package publication keeps the publication equal to the selected tables.
 //
-// It alters only a publication that Sluice created, and waits only briefly for a
+// It alters the tables only of a publication that Sluice created, and waits only briefly for a
 // lock. It lists a table as pending until each of its changes is either in the
 // log or visible to a read.
 package publication
@@ -64,11 +64,40 @@ func (m *Manager) Drop(ctx context.Context, p *catalog.Publication) error {
 	return nil
 }
 
+// Adopt gives the slot to the owner. With widen, a managed publication sends stored generated columns from now on.
+func (m *Manager) Adopt(ctx context.Context, p *catalog.Publication, owner string, widen bool) error {
+	m.Forget()
+	statements := p.MarkSQL(m.config.Slot, owner)
+	if p.Managed {
+		// The transactions that it names may be an earlier server's.
+		statements = []string{p.CommentSQL(catalog.Comment{Slot: m.config.Slot, Owner: catalog.OwnerName(owner), Pending: p.Comment.Pending})}
+	}
+	if widen {
+		statements = append(statements, "ALTER PUBLICATION "+p.SQL+" SET (publish_generated_columns = stored)")
+	}
+	return m.alter(ctx, p, statements)
+}
+
+// Unmark takes back what Adopt wrote on a DBA's publication, once the slot is gone.
+func (m *Manager) Unmark(ctx context.Context, p *catalog.Publication) error {
+	return m.alter(ctx, p, p.MarkSQL(m.config.Slot, ""))
+}
+
+func (m *Manager) alter(ctx context.Context, p *catalog.Publication, statements []string) error {
+	if len(statements) == 0 {
+		return nil
+	}
+	if err := m.db.Alter(ctx, longLockTimeout, statements...); err != nil {
+		return fmt.Errorf("alter publication %s: %w", p.SQL, err)
+	}
+	return nil
+}
+
 // claim creates the publication, or takes over one that an earlier state of this pipeline left behind.
 func (m *Manager) claim(ctx context.Context, sel *selection.Selection, owner string) error {
 	p := &sel.Publication
 	if p.Exists && !p.Managed {
-		return nil
+		return m.Unmark(ctx, p)
 	}
 	var statements []string
 	if !p.Exists {

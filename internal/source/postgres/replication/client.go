@@ -7,6 +7,7 @@ package replication
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"strconv"
@@ -100,6 +101,20 @@ func (c *Client) Stream(ctx context.Context, owner string, from source.Boundary,
 		return nil, err
 	}
 	return st, nil
+}
+
+// PromotedAfter reports whether the server has moved to a later timeline, with all of the log up to a position.
+func (c *Client) PromotedAfter(ctx context.Context, at slot.Position) (bool, error) {
+	conn, err := c.db.ReplicationConn(ctx, "sluice")
+	if err != nil {
+		return false, err
+	}
+	defer func() { _ = conn.Close(ctx) }()
+	former := max(at.Timeline, 1)
+	if err := followTimeline(ctx, conn, &at); err != nil && !errors.Is(err, source.ErrPositionLost) {
+		return false, err
+	}
+	return at.Timeline > former, nil
 }
 
 // senderTimeoutSQL makes a busy server answer within half of defaultSilence, and notice a dead client as soon.

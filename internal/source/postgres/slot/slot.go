@@ -30,6 +30,8 @@ type State struct {
 	holder                        *string
 	WALStatus, invalidationReason string
 	confirmed, RestartLSN         pglogrepl.LSN
+	catalogXmin                   uint32
+	twoPhase                      bool
 
 	Server      catalog.Server
 	Publication catalog.Publication
@@ -41,7 +43,7 @@ const slotQuery = `
 SELECT coalesce(s.plugin, ''), coalesce(s.database, ''), coalesce(s.active_pid, 0),
        CASE WHEN a.backend_type IS DISTINCT FROM 'client backend' OR a.application_name ~ '^sluice_[0-9a-f]+$' THEN a.application_name END,
        coalesce(s.wal_status, ''), coalesce(to_jsonb(s) ->> 'invalidation_reason', ''),
-       coalesce(s.confirmed_flush_lsn, '0/0')::text, coalesce(s.restart_lsn, '0/0')::text
+       coalesce(s.confirmed_flush_lsn, '0/0')::text, coalesce(s.restart_lsn, '0/0')::text, coalesce(s.catalog_xmin, '0'), s.two_phase
 FROM pg_replication_slots s LEFT JOIN pg_stat_activity a ON a.pid = s.active_pid
 WHERE s.slot_name = $1`
 
@@ -51,7 +53,7 @@ func Load(ctx context.Context, db *connect.DB, config gateway.Source) (*State, e
 	err := db.Transact(ctx, connect.ReadLatest, func(ctx context.Context, conn *pgx.Conn) error {
 		fields := []any{
 			&state.plugin, &state.database, &state.HolderPID, &state.holder,
-			&state.WALStatus, &state.invalidationReason, &state.confirmed, &state.RestartLSN,
+			&state.WALStatus, &state.invalidationReason, &state.confirmed, &state.RestartLSN, &state.catalogXmin, &state.twoPhase,
 		}
 		err := connect.EachRow(ctx, conn, slotQuery, []any{state.Name}, fields, func() { state.Exists = true })
 		if err != nil {
@@ -67,8 +69,21 @@ func Load(ctx context.Context, db *connect.DB, config gateway.Source) (*State, e
 	return state, err
 }
 
-const foreignFix = "if another deployment uses it, give this pipeline another name or slot; " +
-	"if none does, `sluice reset --force` or `sluice teardown --force` drops it"
+var foreignFix = source.ForeignSlotFix("reset")
+
+// OfOtherDatabase reports whether the slot exists for another database of the server.
+func (s *State) OfOtherDatabase() bool {
+	return s.Exists && s.database != "" && s.database != s.Server.Database
+}
+
+// CheckDatabase refuses another database's slot, which no force may drop: slots' names are the whole server's.
+func (s *State) CheckDatabase() error {
+	if !s.OfOtherDatabase() {
+		return nil
+	}
+	return problem.New("give this pipeline its own `name` in the pipeline block, or its own `slot`",
+		"slot %s belongs to database %q, and the url names %q", s.Name, s.database, s.Server.Database)
+}
 
 // TakenOver is the error for a slot whose publication names another owner.
 func TakenOver(slot string) error {
@@ -81,8 +96,10 @@ func (s *State) CheckOwner(owner string) error {
 	switch {
 	case !s.Exists:
 		return nil
-	case s.database != s.Server.Database || s.plugin != "pgoutput":
-		sign = fmt.Sprintf("has database %q and plugin %q", s.database, s.plugin)
+	case s.OfOtherDatabase():
+		return s.CheckDatabase()
+	case s.plugin != "pgoutput":
+		sign = fmt.Sprintf("has plugin %q", s.plugin)
 	case s.holder != nil && *s.holder != catalog.OwnerName(owner):
 		sign = fmt.Sprintf("is in use by process %d (%q)", s.HolderPID, *s.holder)
 	case owner == "" || s.Publication.OwnedByOther(owner):
@@ -103,15 +120,20 @@ func (s *State) Reached(before, after Position) Position {
 func (s *State) CheckResumable(owner string, from Position) error {
 	const rightServer = "check that the url names the server and database that this pipeline has been reading"
 	switch {
+	case s.OfOtherDatabase():
+		return s.CheckDatabase()
 	case s.Server.SystemID != from.SystemID:
-		return problem.PositionLost(rightServer,
+		fix := rightServer
+		if s.Exists {
+			fix = "if pg_upgrade has carried the slot over, `sluice adopt` goes on from it without a gap or a snapshot; if not, " + fix
+		}
+		return problem.PositionLost(fix,
 			"the server has system identifier %s, and the stored position is in the log of %s", s.Server.SystemID, from.SystemID)
 	case !s.Exists:
 		return problem.PositionLost("a slot is lost when it is dropped, in most failovers and in major upgrades",
 			"slot %s does not exist", s.Name)
-	case s.database != s.Server.Database || s.plugin != "pgoutput":
-		return problem.PositionLost(rightServer,
-			"%w: slot %s has database %q and plugin %q", source.ErrForeignSlot, s.Name, s.database, s.plugin)
+	case s.plugin != "pgoutput":
+		return problem.PositionLost(foreignFix, "%w: slot %s has plugin %q", source.ErrForeignSlot, s.Name, s.plugin)
 	case s.Publication.OwnedByOther(owner):
 		return TakenOver(s.Name)
 	case s.WALStatus == "lost" || s.invalidationReason != "":

@@ -1,0 +1,54 @@
+package mysql
+
+import (
+	"context"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/mysql/check"
+	"github.com/sluice/sluice/internal/source/mysql/connect"
+	"github.com/sluice/sluice/internal/source/mysql/position"
+	"github.com/sluice/sluice/internal/source/mysql/selection"
+)
+
+// Adoptable tests a GTID set against the server's.
+func (s *Source) Adoptable(ctx context.Context, t source.Takeover) (adoption source.Adoption, err error) {
+	if t.Checkpoint != nil {
+		return adoption, source.AlreadyStreaming()
+	}
+	err = s.pool.With(ctx, func(conn *connect.Conn) error {
+		findings, err := check.FirstStart(ctx, conn, &s.config)
+		if err == nil {
+			err = source.Refusal(findings)
+		}
+		if err != nil {
+			return err
+		}
+		start, err := position.After(ctx, conn, t.GTIDs)
+		if err != nil {
+			return err
+		}
+		adoption = source.Adoption{At: start.Boundary(0, conn.Server.ID), From: "the binlog after " + start.Done, Tables: map[gateway.TableName]string{}}
+		found, err := selection.Load(ctx, conn, &s.config)
+		for _, table := range found.Tables {
+			adoption.Tables[table.TableName] = identity
+		}
+		return err
+	})
+	return adoption, err
+}
+
+// Adopt has nothing to mark. It starts a stream, since only then does MariaDB look for a GTID in its binlog.
+func (s *Source) Adopt(ctx context.Context, t source.Takeover) (source.Adoption, error) {
+	adoption, err := s.Adoptable(ctx, t)
+	if err != nil {
+		return adoption, err
+	}
+	s.visibility.Reset()
+	stream, err := s.Stream(ctx, t.Owner, adoption.At, nil)
+	if err != nil {
+		return adoption, position.Unusable(t.GTIDs, err)
+	}
+	stream.Close()
+	return adoption, nil
+}

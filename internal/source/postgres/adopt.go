@@ -1,0 +1,148 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
+	"github.com/sluice/sluice/internal/source/postgres/catalog"
+	"github.com/sluice/sluice/internal/source/postgres/check"
+	"github.com/sluice/sluice/internal/source/postgres/problem"
+	"github.com/sluice/sluice/internal/source/postgres/selection"
+	"github.com/sluice/sluice/internal/source/postgres/slot"
+)
+
+const (
+	snapshotLater = "take it out of the file, adopt, and put it back, which gives it a snapshot"
+	letItRead     = "let the other tool read on, past that moment, and stop it again"
+)
+
+// Adoptable examines the slot and the publication that the file names.
+func (s *Source) Adoptable(ctx context.Context, t source.Takeover) (source.Adoption, error) {
+	adoption, _, err := s.adoptable(ctx, t)
+	return adoption, err
+}
+
+// Adopt marks the slot as the owner's, and has the publication send what an upgraded server needs it to.
+func (s *Source) Adopt(ctx context.Context, t source.Takeover) (source.Adoption, error) {
+	s.captureMu.Lock()
+	defer s.captureMu.Unlock()
+	adoption, sel, err := s.adoptable(ctx, t)
+	if err == nil {
+		err = s.publisher.Adopt(ctx, &sel.Publication, t.Owner, len(adoption.Widened) > 0)
+	}
+	return adoption, err
+}
+
+func (s *Source) adoptable(ctx context.Context, t source.Takeover) (adoption source.Adoption, sel *selection.Selection, err error) {
+	if t.GTIDs != "" {
+		return adoption, nil, problem.New("leave it out: on Postgres the slot holds the position", "a GTID set is for MySQL and MariaDB")
+	}
+	state, err := slot.Load(ctx, s.db, s.config)
+	if err != nil {
+		return adoption, nil, err
+	}
+	if state.Server.Standby {
+		return adoption, nil, problem.New("point the url at the primary", "%w", problem.ErrStandby)
+	}
+	at, err := state.Adoptable(t)
+	if err == nil && !t.Force {
+		err = state.CheckUnclaimed(ctx, s.db, t.Owner)
+	}
+	if err == nil {
+		sel, err = selection.Load(ctx, s.db, s.config)
+	}
+	if err != nil {
+		return adoption, nil, err
+	}
+	adoption = source.Adoption{
+		At: *at.Boundary(), From: fmt.Sprintf("slot %s at %s, with publication %s", state.Name, at.LSN, sel.Publication.SQL),
+		Tables: map[gateway.TableName]string{}, Numbering: at.SystemID,
+	}
+	if !sel.Publication.Exists {
+		return adoption, nil, problem.New("set publication in the source block to the one that the slot is read with: a new one would lack the unread changes",
+			"publication %s does not exist", sel.Publication.SQL)
+	}
+	if t.Checkpoint != nil {
+		err = s.afterUpgrade(ctx, state, sel, t, &adoption)
+	} else {
+		err = s.fromOtherTool(ctx, state, sel, &adoption)
+	}
+	if p := &sel.Publication; p.Owned && !p.Marks(s.config.Slot, t.Owner) {
+		adoption.Alterations = append(adoption.Alterations, "the comment on publication "+p.SQL+" will say whose the slot is")
+	}
+	return adoption, sel, err
+}
+
+// fromOtherTool refuses unless the publication has had every selected table since before the slot's position.
+func (s *Source) fromOtherTool(ctx context.Context, state *slot.State, sel *selection.Selection, adoption *source.Adoption) error {
+	p := &sel.Publication
+	for _, r := range sel.Selected {
+		if r.Membership == 0 && r.Def.HasIdentity() {
+			return problem.New(snapshotLater+" once it is published", "publication %s lacks table %s, so the slot has none of its changes", p.SQL, r.Name)
+		}
+	}
+	if err := source.Refusal(check.FirstStart(sel, state)); err != nil {
+		return err
+	}
+	unread := state.Unread(s.db, s.log)
+	if unread.MayHave(ctx, p.Written) {
+		return problem.New(letItRead, "publication %s may have been created or altered after the position of slot %s, so changes could be missing", p.SQL, state.Name)
+	}
+	for _, r := range sel.Selected {
+		switch {
+		case r.Problem != nil && r.Membership != 0:
+			return r.Problem // the other tool got its changes, and nobody would any more
+		case r.Problem != nil:
+		case unread.MayHave(ctx, r.PublishedBy) || unread.MayHave(ctx, r.Moved):
+			return problem.New(letItRead+"; or "+snapshotLater,
+				"table %s may have joined publication %s after the position of slot %s, so changes of it could be missing", r.Name, p.SQL, state.Name)
+		default:
+			adoption.Tables[r.Name] = r.Identity()
+		}
+	}
+	return ctx.Err()
+}
+
+// afterUpgrade leaves out a table that has not been published throughout, which the streamer then sends again.
+func (s *Source) afterUpgrade(ctx context.Context, state *slot.State, sel *selection.Selection, t source.Takeover, adoption *source.Adoption) error {
+	if err := source.Refusal(slices.Concat(check.Streaming(&sel.Server), sel.Publication.Findings())); err != nil {
+		return err
+	}
+	unread, renumbered := state.Unread(s.db, s.log), len(t.Numbers) > 0
+	for _, r := range sel.Selected {
+		renumbered = renumbered && t.Numbers[r.Name] != r.OID
+		if t.Numbers[r.Name] == r.OID && r.Membership != 0 && !unread.MayHave(ctx, r.PublishedBy) {
+			adoption.Tables[r.Name] = r.Identity()
+		}
+	}
+	if renumbered {
+		return problem.New("if the database was restored from a dump, its position is lost: run `sluice reset`",
+			"no table has the number that it had, so this server is not pg_upgrade's copy of the earlier one")
+	}
+	if adoption.Widened = widened(sel); len(adoption.Widened) > 0 {
+		adoption.Alterations = append(adoption.Alterations, fmt.Sprintf("publication %s will send stored generated columns, "+
+			"without which Postgres 18 refuses to update a table with REPLICA IDENTITY FULL; that makes %v stale", sel.Publication.SQL, adoption.Widened))
+	}
+	return ctx.Err()
+}
+
+// widened lists the tables with stored generated columns that Sluice's publication leaves out, if that makes writes to one of them fail.
+func widened(sel *selection.Selection) (tables []gateway.TableName) {
+	if sel.Server.Major() < 18 || !sel.Publication.Managed {
+		return nil
+	}
+	full := func(r *selection.Relation) bool { return r.Def.ReplicaIdentity == catalog.IdentityFull }
+	failing := false
+	for _, r := range sel.Selected {
+		if slices.ContainsFunc(r.Def.Columns, func(c catalog.Column) bool { return c.Stored && !c.Sent }) {
+			tables, failing = append(tables, r.Name), failing || slices.ContainsFunc(r.Family(), full)
+		}
+	}
+	if !failing {
+		return nil
+	}
+	return tables
+}
