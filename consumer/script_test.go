@@ -18,7 +18,7 @@ import (
 func TestMain(m *testing.M) { testbed.Main(m) }
 
 // line spells a step in the json format. A step is "LANE OP PLACE.INDEX [NAME=VALUE]...", and PLACE+N lies after
-// the transaction. The names are key, group, row, count (which makes it part of a transaction), fragment, column, generation and lanes.
+// the transaction. The names are key, group, row, count (which makes it part of a transaction), fragment, column, sweep (a PLACE), generation and lanes.
 func line(step string) string {
 	fields := strings.Fields(step)
 	with := map[string]string{"generation": "1", "lanes": "2"}
@@ -43,6 +43,14 @@ func line(step string) string {
 		own["kind"], own["lanes"] = op, number(with["lanes"])
 	case "ddl":
 		own["kind"], own["lanes"], event["columns"] = op, number(with["lanes"]), []consumer.Column{{Name: with["column"]}}
+	case "snapshot_begin", "snapshot_end":
+		own["kind"], own["lanes"] = op, number(with["lanes"])
+		if op == "snapshot_end" {
+			own["rows"] = 1
+		}
+		if below, ok := with["sweep"]; ok {
+			own["sweep_below"] = gateway.Between(position.Generation, number(below), 1)
+		}
 	case "t":
 		event["op"], own["lanes"] = op, number(with["lanes"])
 	default:

@@ -102,11 +102,13 @@ func (f *function) handle(ctx context.Context, p *payload) (any, error) {
 		return f.check(early)
 	case p.Verify != nil:
 		return f.verify(early, p.Verify)
+	case p.Adopt != nil:
+		return f.adopt(early, p.Adopt)
 	case p.Reset != nil && p.Reset.Sink != nil:
 		return f.resetSink(early, p.Reset)
 	case p.Reset != nil:
 		return f.destroy("reset", &p.Reset.destruction, func() error {
-			return f.pipeline.Reset(early, pipeline.ResetOptions{Force: p.Reset.Force})
+			return f.pipeline.Reset(early, pipeline.ResetOptions{Force: p.Reset.Force, Replaces: p.Reset.Replaces})
 		})
 	}
 	return f.destroy("teardown", p.Teardown, func() error {
@@ -171,6 +173,23 @@ func (f *function) verify(ctx context.Context, v *verify) (any, error) {
 		err = &gateway.Problem{Err: fmt.Errorf("the function's time ran out (%s)", last.Step), Fix: "name fewer tables, or run `sluice verify`, which has no deadline"}
 	}
 	return nil, err
+}
+
+type adoptResponse struct {
+	OK       bool   `json:"ok"`
+	Pipeline string `json:"pipeline"`
+	pipeline.Adoption
+}
+
+func (f *function) adopt(ctx context.Context, a *adopt) (any, error) {
+	if a.Pipeline != f.name && (a.Pipeline != "" || a.Yes == nil) {
+		return nil, &gateway.Problem{
+			Err: fmt.Errorf("nothing was adopted: the payload names pipeline %.100q, and this function's is %q", a.Pipeline, f.name),
+			Fix: fmt.Sprintf(`if this is the one you mean, set "pipeline":%q in it`, f.name),
+		}
+	}
+	adoption, err := f.pipeline.Adopt(ctx, pipeline.AdoptOptions{GTID: a.GTID, Force: a.Force, Replaces: a.Replaces})
+	return adoptResponse{true, f.name, adoption}, err
 }
 
 func (f *function) resetSink(ctx context.Context, r *reset) (any, error) {

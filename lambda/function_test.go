@@ -17,23 +17,26 @@ import (
 )
 
 var refusals = map[string]string{
-	``:                                    "not a whole JSON object",
-	`"status"`:                            "not a whole JSON object",
-	`{}`:                                  "no command",
-	`null`:                                "no command",
-	`{"attempt":null}`:                    "no command",
-	`{status:{}}`:                         "not valid JSON",
-	`{"status":{}}{}`:                     "goes on after",
-	`{"status":{},"check":{}}`:            "check and status",
-	`{"stats":{}}`:                        `unknown field "stats"`,
-	`{"snapshot":{"table":["a.b"]}}`:      `unknown field "table"`,
-	`{"snapshot":{"tables":"a.b"}}`:       "snapshot.tables takes a list",
-	`{"reset":{"force":"yes"}}`:           "reset.force takes true or false",
-	`{"reset":{"yes":false}}`:             "yes is false",
-	`{"teardown":{"yes":false}}`:          "yes is false",
-	`{"status":true}`:                     "status takes an object",
-	`{"teardown":{},"tf":{}}`:             "tf.action",
-	`{"teardown":{},"tf":{"action":"x"}}`: "tf.action",
+	``:                                      "not a whole JSON object",
+	`"status"`:                              "not a whole JSON object",
+	`{}`:                                    "no command",
+	`null`:                                  "no command",
+	`{"attempt":null}`:                      "no command",
+	`{status:{}}`:                           "not valid JSON",
+	`{"status":{}}{}`:                       "goes on after",
+	`{"status":{},"check":{}}`:              "check and status",
+	`{"stats":{}}`:                          `unknown field "stats"`,
+	`{"snapshot":{"table":["a.b"]}}`:        `unknown field "table"`,
+	`{"snapshot":{"tables":"a.b"}}`:         "snapshot.tables takes a list",
+	`{"reset":{"force":"yes"}}`:             "reset.force takes true or false",
+	`{"reset":{"yes":false}}`:               "yes is false",
+	`{"teardown":{"yes":false}}`:            "yes is false",
+	`{"adopt":{"yes":false}}`:               "yes is false",
+	`{"reset":{"sink":"s","force":true}}`:   "whole pipeline",
+	`{"reset":{"sink":"s","replaces":"a"}}`: "whole pipeline",
+	`{"status":true}`:                       "status takes an object",
+	`{"teardown":{},"tf":{}}`:               "tf.action",
+	`{"teardown":{},"tf":{"action":"x"}}`:   "tf.action",
 }
 
 func TestPayloadsAreRefusedClearly(t *testing.T) {
@@ -59,6 +62,8 @@ func TestSnapshotPayload(t *testing.T) {
 func TestEveryFlagHasAField(t *testing.T) {
 	for _, data := range []string{
 		`{"status":{"json":true}}`, `{"reset":{"pipeline":"p","force":true,"yes":true}}`, `{"teardown":{"pipeline":"p","force":true,"yes":true}}`,
+		`{"reset":{"sink":"s"}}`, `{"reset":{"replaces":"a"}}`, `{"adopt":{"gtid":"0-1-5","force":true,"replaces":"a","yes":true}}`,
+		`{"verify":{"sink":"s","tables":["a.b"],"repair":true,"json":true}}`,
 	} {
 		if _, err := parsePayload([]byte(data)); err != nil {
 			t.Errorf("%s gave %v", data, err)
@@ -139,6 +144,9 @@ func TestCommands(t *testing.T) {
 	save("p")
 	expect(t, f, `{"teardown":{"pipeline":"q"},"tf":{"action":"delete"}}`, "error: nothing was dropped")
 	expect(t, f, `{"reset":{}}`, `send {"reset":{"pipeline":"p"}}`)
+	expect(t, f, `{"adopt":{}}`, "error: nothing was adopted")
+	expect(t, f, `{"adopt":{"pipeline":"q","yes":true}}`, "error: nothing was adopted")
+	expect(t, f, `{"verify":{}}`, "keeps nothing to read back")
 	expect(t, f, `{"check":{}}`, "error: the check failed:\nsource")
 	expect(t, f, `{"snapshot":{"tables":["public.t"]}}`, `{"id":"`)
 	expect(t, f, `{"status":{}}`, `"pending_requests":1`)
@@ -168,8 +176,8 @@ func TestReferenceHasEveryPayloadField(t *testing.T) {
 		if command.Type.Kind() != reflect.Pointer {
 			continue
 		}
-		for field := range command.Type.Elem().Fields() {
-			if !strings.Contains(row, "`"+field.Tag.Get("json")+"`") {
+		for _, field := range reflect.VisibleFields(command.Type.Elem()) {
+			if !field.Anonymous && !strings.Contains(row, "`"+field.Tag.Get("json")+"`") {
 				t.Errorf("the reference lacks %s.%s", name, field.Tag.Get("json"))
 			}
 		}

@@ -17,7 +17,7 @@ const (
 	maxPayload = 6 << 20
 	maxCommand = 1 << 20
 
-	payloadHelp = `send one of {"snapshot":{}}, {"status":{}}, {"check":{}}, {"verify":{}}, {"reset":{"pipeline":"NAME"}} or {"teardown":{"pipeline":"NAME"}}`
+	payloadHelp = `send one of {"snapshot":{}}, {"status":{}}, {"check":{}}, {"verify":{}}, {"adopt":{"pipeline":"NAME"}}, {"reset":{"pipeline":"NAME"}} or {"teardown":{"pipeline":"NAME"}}`
 )
 
 // payload has exactly one field set, besides Terraform.
@@ -27,6 +27,7 @@ type payload struct {
 	Status    *status         `json:"status"`
 	Check     *struct{}       `json:"check"`
 	Verify    *verify         `json:"verify"`
+	Adopt     *adopt          `json:"adopt"`
 	Reset     *reset          `json:"reset"`
 	Teardown  *destruction    `json:"teardown"`
 	Terraform *terraform      `json:"tf"`
@@ -67,7 +68,15 @@ type destruction struct {
 type reset struct {
 	destruction
 	// Sink is a pointer, so that an empty name is not taken for the whole pipeline.
-	Sink *string `json:"sink"`
+	Sink     *string `json:"sink"`
+	Replaces string  `json:"replaces"`
+}
+
+// adopt drops nothing, so a yes may stand in for the pipeline's name.
+type adopt struct {
+	destruction
+	GTID     string `json:"gtid"`
+	Replaces string `json:"replaces"`
 }
 
 func (d *destruction) declined() bool { return d != nil && d.Yes != nil && !*d.Yes }
@@ -106,9 +115,9 @@ func parsePayload(data []byte) (*payload, error) {
 		return nil, fmt.Errorf("the payload holds %s; send one command at a time", strings.Join(commands, " and "))
 	case p.Attempt == nil && len(data) > maxCommand:
 		return nil, tooLarge(len(data), maxCommand)
-	case p.Reset != nil && p.Reset.Sink != nil && p.Reset.Force:
-		return nil, errors.New("force is for the slot, which a reset of one sink leaves alone; leave it out")
-	case p.Reset != nil && p.Reset.declined() || p.Teardown.declined():
+	case p.Reset != nil && p.Reset.Sink != nil && (p.Reset.Force || p.Reset.Replaces != ""):
+		return nil, errors.New("force and replaces are for the whole pipeline, and not for the reset of one sink; leave them out")
+	case p.Reset != nil && p.Reset.declined() || p.Adopt != nil && p.Adopt.declined() || p.Teardown.declined():
 		return nil, errors.New("yes is false, and a function cannot ask; leave it out, or set it to true")
 	case p.Terraform != nil && !slices.Contains([]string{"create", "update", "delete"}, p.Terraform.Action):
 		return nil, fmt.Errorf(`tf.action is "create", "update" or "delete", not %.40q`, p.Terraform.Action)
@@ -119,7 +128,7 @@ func parsePayload(data []byte) (*payload, error) {
 func (p *payload) commands() []string {
 	given := map[string]bool{
 		"attempt": p.Attempt != nil, "snapshot": p.Snapshot != nil, "status": p.Status != nil,
-		"check": p.Check != nil, "verify": p.Verify != nil, "reset": p.Reset != nil, "teardown": p.Teardown != nil,
+		"check": p.Check != nil, "verify": p.Verify != nil, "adopt": p.Adopt != nil, "reset": p.Reset != nil, "teardown": p.Teardown != nil,
 	}
 	maps.DeleteFunc(given, func(_ string, set bool) bool { return !set })
 	return slices.Sorted(maps.Keys(given))
@@ -143,7 +152,8 @@ func explain(err error) error {
 		return fmt.Errorf("the payload's %s takes %s", strings.Replace(wrong.Field, ".destruction", "", 1), want)
 	}
 	if field, unknown := strings.CutPrefix(err.Error(), "json: unknown field "); unknown {
-		return fmt.Errorf("the payload has an unknown field %.80s; %s; snapshot takes tables, sink, where, wait, cancel, dismiss, pause and resume; verify takes sink, tables and repair; reset and teardown take pipeline, force and yes, and reset also sink",
+		return fmt.Errorf("the payload has an unknown field %.80s; %s; snapshot takes tables, sink, where, wait, cancel, dismiss, pause and resume; verify takes sink, tables and repair; "+
+			"adopt, reset and teardown take pipeline, force and yes, adopt also gtid and replaces, and reset also sink and replaces",
 			field, payloadHelp)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

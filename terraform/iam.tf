@@ -66,6 +66,20 @@ locals {
     },
   ] : merge(statement, { Effect = "Allow" }) if length(statement.Resource) > 0]
 
+  # The function reads a stream back to verify it.
+  verify_statements = [for statement in [
+    {
+      Sid      = "ReadStreams"
+      Action   = ["kinesis:GetRecords", "kinesis:GetShardIterator", "kinesis:ListShards"]
+      Resource = values(local.stream_arns)
+    },
+    {
+      Sid      = "ReadOverflow"
+      Action   = ["s3:GetObject"]
+      Resource = ["${local.overflow_arn}/${local.overflow.prefix}/*"]
+    },
+  ] : merge(statement, { Effect = "Allow" }) if length(local.stream_arns) > 0]
+
   network_interface_actions = [
     "ec2:AssignPrivateIpAddresses", "ec2:CreateNetworkInterface", "ec2:DeleteNetworkInterface",
     "ec2:DescribeNetworkInterfaces", "ec2:DescribeSubnets", "ec2:UnassignPrivateIpAddresses",
@@ -127,7 +141,7 @@ resource "aws_iam_role_policy" "function" {
         Action   = ["logs:CreateLogStream", "logs:PutLogEvents"]
         Resource = ["${aws_cloudwatch_log_group.function.arn}:*"]
       },
-    ])
+    ], local.verify_statements)
   })
 }
 

@@ -3,6 +3,7 @@ locals {
     snapshot = {}
     status   = {}
     check    = {}
+    verify   = {}
     reset    = { pipeline = local.pipeline }
     teardown = { pipeline = local.pipeline }
     } : name => join(" ", [
@@ -29,8 +30,13 @@ output "check_command" {
   value       = local.commands.check
 }
 
+output "verify_command" {
+  description = "Shell command that compares a stream with the tables. Its payload also takes `sink`, `tables` and `repair`."
+  value       = local.commands.verify
+}
+
 output "reset_command" {
-  description = "Shell command that starts the pipeline over from a new snapshot."
+  description = "Shell command that starts the pipeline over from a new snapshot. With `sink` in its payload, it does so for that sink alone."
   value       = local.commands.reset
 }
 

@@ -14,7 +14,7 @@ func showStale(out *console, file string, sinks []gateway.Sink, stale pipeline.S
 	out.printf("\n%s %s, for %s, since %s: %s\n", out.paint(yellow, "stale:"),
 		oneLine(stale.Table), strings.Join(stale.Sinks, ", "), stale.Since.Format(time.RFC3339), oneLine(stale.Reason))
 	if stale.DeletesMissing {
-		out.printf("  Deletes may be missing. A snapshot does not remove those rows from consumers.\n")
+		out.printf("  Deletes may be missing. A snapshot removes those rows only with snapshot_markers; `sluice verify --repair` sends their deletes.\n")
 	}
 
 	// What a command without --sink would act on.

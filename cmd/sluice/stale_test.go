@@ -83,7 +83,7 @@ stale: public."it's $(id).*", for lake, since 2026-03-01T12:00:00Z: a default
    or: sluice snapshot sluice.hcl --table 'public."it'\''s $(id).*"' --sink lake --dismiss
 
 stale: public.all, for jobs, lake, search, since 2026-03-01T12:00:00Z: a default
-  Deletes may be missing. A snapshot does not remove those rows from consumers.
+  Deletes may be missing. A snapshot removes those rows only with snapshot_markers; ` + "`sluice verify --repair`" + ` sends their deletes.
   Sink jobs takes no snapshot rows, so only --dismiss applies to it.
   fix: sluice snapshot sluice.hcl --table public.all
    or: sluice snapshot sluice.hcl --table public.all --dismiss

@@ -10,6 +10,9 @@
 // The sink may give tables a group: a transaction comes in order, so a row that changes group
 // is deleted before it is created. A reader in another mode must compare positions for that.
 //
+// It adds a column sluice_position to each table. At the end of a snapshot it deletes the rows
+// that the snapshot did not bring, so the copy ends equal even after a lost slot has hidden deletes.
+//
 // It follows TRUNCATE and added or dropped columns, and stops at any other change of
 // columns until you have made it. The log does not hold a new column's default for
 // old rows: take a snapshot after adding one. It does not convert hstore, or arrays of bytea or json.
@@ -69,7 +72,7 @@ func run(ctx context.Context, url string, from consumer.Source, once bool) error
 	if err := conn.QueryRow(ctx, "select checkpoint, stopped_at from sluice_replica").Scan(&checkpoint, &r.stoppedAt); err != nil {
 		return err
 	}
-	options := consumer.Options{Format: gateway.CanalJSON, Mode: gateway.TxnConsistent, Checkpoint: []byte(checkpoint), StopAtEnd: once}
+	options := consumer.Options{Format: gateway.CanalJSON, Mode: gateway.TxnConsistent, Markers: true, Checkpoint: []byte(checkpoint), StopAtEnd: once}
 	return consumer.Read(ctx, from, options, r.apply)
 }
 

@@ -65,7 +65,8 @@ func TestCopyFollowsTheSource(t *testing.T) {
 		if err := copyOnce(); err != nil {
 			t.Fatal(err)
 		}
-		const all = `select concat((select json_agg(o order by id) from orders o), (select json_agg(l order by l) from lines l))`
+		const all = `select concat((select json_agg(to_jsonb(o) - 'sluice_position' order by id) from orders o),
+			(select json_agg(array[order_id, n] order by order_id, n) from lines))`
 		if got, want := testbed.Value[string](t, target.DB, all), testbed.Value[string](t, source.DB, all); got != want {
 			t.Fatalf("the copy has\n%s\nand the source\n%s", got, want)
 		}
@@ -87,5 +88,11 @@ func TestCopyFollowsTheSource(t *testing.T) {
 		t.Fatalf("a rename gave %v, want a stop", err)
 	}
 	target.Exec(t, rename)
+	wantEqual()
+
+	// The reset drops the slot before they are read, so only the sweep tells the copy of these deletes.
+	source.Exec(t, "delete from orders where id = 1; delete from lines; insert into orders (id) values (9)")
+	p.Run(0, "reset", "--yes")
+	p.CatchUp()
 	wantEqual()
 }

@@ -9,5 +9,7 @@ pipeline "replica" {
     path   = "changes.jsonl"
     mode   = "txn_consistent"
     format = "canal_json"
+
+    snapshot_markers = true
   }
 }

@@ -17,7 +17,10 @@ import (
 
 var errAmbiguous = errors.New("make the same change in the copy, and start again")
 
-// table is a table of the copy.
+// positionColumn holds the position of each row's last event.
+const positionColumn = "sluice_position"
+
+// table is a table of the copy, without its positionColumn.
 type table struct {
 	quoted  string
 	columns map[string]column
@@ -46,14 +49,25 @@ func (r *replica) table(ctx context.Context, tx pgx.Tx, name gateway.TableName) 
 	for _, c := range columns {
 		t.columns[c.Name] = c
 	}
+	if _, ok := t.columns[positionColumn]; !ok {
+		if _, err := tx.Exec(ctx, "alter table "+t.quoted+" add "+positionColumn+` text collate "C" not null default ''`); err != nil {
+			return t, err
+		}
+	}
+	delete(t.columns, positionColumn)
 	r.tables[name] = t
 	return t, nil
 }
 
 func (r *replica) change(ctx context.Context, tx pgx.Tx, event consumer.Event) error {
+	if event.Op.IsMarker() && event.SweepBelow == (gateway.Position{}) {
+		return nil
+	}
 	t, err := r.table(ctx, tx, event.Table)
 	switch {
 	case err != nil:
+	case event.Op == gateway.OpSnapshotEnd:
+		_, err = tx.Exec(ctx, "delete from "+t.quoted+" where "+positionColumn+" < $1", event.SweepBelow.String())
 	case event.Op == gateway.OpDDL:
 		delete(r.tables, event.Table)
 		err = t.reshape(ctx, tx, event.Columns)
@@ -72,10 +86,11 @@ func (r *replica) change(ctx context.Context, tx pgx.Tx, event consumer.Event) e
 
 // write upserts or deletes a row. Postgres converts the values, which travel as one JSON parameter.
 func (t table) write(ctx context.Context, tx pgx.Tx, event consumer.Event) error {
-	row := event.After
+	row := maps.Clone(event.After)
 	if event.Op == gateway.OpDelete {
-		row = event.Key
+		row = maps.Clone(event.Key)
 	}
+	row[positionColumn] = event.Position.String()
 	values := map[string]any{}
 	var names, key, updates []string
 	for _, name := range slices.Sorted(maps.Keys(row)) {

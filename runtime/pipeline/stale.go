@@ -18,7 +18,7 @@ type StaleTable struct {
 	// Reason is the latest cause, and Since when the first was noticed.
 	Reason string    `json:"reason"`
 	Since  time.Time `json:"since"`
-	// DeletesMissing says that consumers may hold rows that are gone, which a snapshot does not remove.
+	// DeletesMissing says that consumers may hold rows that are gone, which a snapshot removes only by its markers.
 	DeletesMissing bool `json:"deletes_missing"`
 }
 

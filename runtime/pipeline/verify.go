@@ -85,7 +85,7 @@ func (p *Pipeline) Verify(ctx context.Context, request VerifyRequest) (Verificat
 	if err != nil {
 		return Verification{}, fmt.Errorf("%w: %w", ErrNotVerifiable, err)
 	}
-	if _, _, err := ledger.Read(ctx, p.store); err != nil {
+	if _, _, err := p.readOwnState(ctx); err != nil {
 		return Verification{}, err
 	}
 	config := verify.Config{

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sluice/sluice/runtime/pipeline"
 	"github.com/sluice/sluice/test/testbed"
 )
 
@@ -24,6 +25,7 @@ func TestDeployment(t *testing.T) {
 	refuseBrokenFile(t, d)
 	bufferAnOutage(t, d)
 	checkDelivery(t, d)
+	verifyStreams(t, d)
 	checkMetrics(t, d)
 	checkLeastPrivilege(t, d)
 
@@ -167,6 +169,17 @@ func checkDelivery(t *testing.T, d *deployment) {
 		records += string(slices.Concat(avro()...))
 		return strings.Contains(records, `"kind":"overflow"`)
 	})
+}
+
+// verifyStreams has the function read each stream back, with its large row and its schemas.
+func verifyStreams(t *testing.T, d *deployment) {
+	for _, sink := range []string{"lake", "typed"} {
+		answer := d.command(t, strings.Replace(d.outputs.VerifyCommand, "{}", `{"sink":"`+sink+`"}`, 1))
+		found := decode[pipeline.Verification](t, answer)
+		if found.Faults() > 0 || !found.Tables[0].Whole || found.Tables[0].Rows != int64(d.count(t, "orders")) {
+			t.Errorf("verify answered %s", answer)
+		}
+	}
 }
 
 // checkMetrics finds, for each filter that feeds an alarm, a line of the streamer's with a number in that field.

@@ -33,6 +33,7 @@ type deployment struct {
 type outputs struct {
 	SnapshotCommand string `json:"snapshot_command"`
 	StatusCommand   string `json:"status_command"`
+	VerifyCommand   string `json:"verify_command"`
 	ResetCommand    string `json:"reset_command"`
 	Streams         map[string]struct{ Name string }
 	Queues          map[string]struct{ URL string }

@@ -143,6 +143,7 @@ func (r *request) permission(t testbed.TB) (action string, resources []string) {
 	type schemaID struct{ RegistryName, SchemaName string }
 	input := decode[struct {
 		StreamName, StreamARN, QueueURL, SecretID, SchemaName string
+		ShardIterator                                         []byte // the emulator's begins with its stream's name
 		RegistryID, SchemaID                                  schemaID
 	}](t, r.body)
 	action = r.service + ":" + strings.Replace(r.operation, "SendMessageBatch", "SendMessage", 1)
@@ -152,6 +153,9 @@ func (r *request) permission(t testbed.TB) (action string, resources []string) {
 		return action, []string{arn(input.StreamARN + input.SecretID)}
 	case input.StreamName != "":
 		return action, []string{arn("stream/" + input.StreamName)}
+	case input.ShardIterator != nil:
+		stream, _, _ := strings.Cut(string(input.ShardIterator), ":")
+		return action, []string{arn("stream/" + stream)}
 	case input.QueueURL != "":
 		return action, []string{arn(path.Base(input.QueueURL))}
 	case schema != "":

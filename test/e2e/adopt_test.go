@@ -179,6 +179,17 @@ func TestAdoptWithForceBringsBackALostState(t *testing.T) {
 	s.said(s.Run(1, "run"), "belong to another")
 }
 
+func TestAFunctionAdopts(t *testing.T) {
+	t.Parallel()
+	s := left(t, testbed.MariaDB, rig.Config{Sinks: []rig.Sink{{Type: "kinesis", Shards: 1}}, RedisURL: testbed.StartRedis(t).URL, Functions: 1},
+		"create table t (id int primary key)", "insert into t values (1)")
+	payload := fmt.Sprintf(`{"adopt":{"gtid":%q,"yes":true}}`, executed(s))
+	s.exec("insert into t values (2)")
+	wantTexts(t, s.invoke(payload), `"ok":true`, s.DB.Table("t"))
+	s.CatchUp()
+	s.expect("c t {id:2}")
+}
+
 func TestAdoptRefusesAGTIDSetThatWouldNotDo(t *testing.T) {
 	t.Parallel()
 	for _, kind := range testbed.Kinds[1:] {

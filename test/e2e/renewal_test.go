@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/lambda"
-
 	"github.com/sluice/sluice/test/fakeaws"
 	"github.com/sluice/sluice/test/rig"
 	"github.com/sluice/sluice/test/testbed"
@@ -141,15 +139,9 @@ func TestAPayloadResetsASinkAndGivesItsBufferUp(t *testing.T) {
 		{Type: "kinesis", Lines: withMarkers + "lanes = 2\nbuffer = \"s3://buffers\""}, {Type: "sqs"},
 	}}, createT, fillT)
 	s.Cloud.CreateBucket("buffers")
-	client := lambda.NewFromConfig(testbed.AWSConfig(s.Lambda.URL))
 	resetSink := func(sink, want string) {
 		t.Helper()
-		payload := fmt.Appendf(nil, `{"reset":{"pipeline":%q,"sink":%q}}`, db.Name, sink)
-		output, err := client.Invoke(t.Context(), &lambda.InvokeInput{FunctionName: new("snapshot"), Payload: payload})
-		if err != nil {
-			t.Fatal(err)
-		}
-		wantTexts(t, string(output.Payload), want)
+		wantTexts(t, s.invoke(fmt.Sprintf(`{"reset":{"pipeline":%q,"sink":%q}}`, db.Name, sink)), want)
 	}
 	resetSink("kinesis", "has not run yet")
 	s.start()

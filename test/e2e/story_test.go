@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/service/lambda"
+
 	"github.com/sluice/sluice/test/rig"
 	"github.com/sluice/sluice/test/testbed"
 )
@@ -142,4 +144,15 @@ func (s *story) session() func(statements string) {
 			s.t.Fatalf("%s: %v", statements, err)
 		}
 	}
+}
+
+// invoke sends the function a payload, and returns its answer.
+func (s *story) invoke(payload string) string {
+	s.t.Helper()
+	client := lambda.NewFromConfig(testbed.AWSConfig(s.Lambda.URL))
+	output, err := client.Invoke(s.t.Context(), &lambda.InvokeInput{FunctionName: new("snapshot"), Payload: []byte(payload)})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return string(output.Payload)
 }

@@ -10,8 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/lambda"
-
 	"github.com/sluice/sluice/test/fakeaws"
 	"github.com/sluice/sluice/test/rig"
 	"github.com/sluice/sluice/test/testbed"
@@ -153,7 +151,7 @@ func TestVerifyRaisesNoFalseAlarm(t *testing.T) {
 				Sinks: []rig.Sink{
 					{Type: "file", Name: "plain"},
 					{Type: "file", Name: "whole", Lines: "mode = \"txn_consistent\"\nformat = \"canal\"\nsnapshot_markers = true"},
-					{Type: "kinesis", Name: "shaped", Lines: "table \"*.items\" {\nwhere = row.version % 5 != 0\ngroup = row.version % 3\n}"},
+					{Type: "kinesis", Name: "shaped", Lines: "packing = \"batch\"\ntable \"*.items\" {\nwhere = row.version % 5 != 0\ngroup = row.version % 3\n}"},
 				},
 			})
 			w := rig.NewWorkload(t, s.DB, "items", rig.CompositeKey, 3000)
@@ -397,12 +395,8 @@ func TestAFunctionVerifiesAndRepairs(t *testing.T) {
 		{`{"verify":{}}`, `{"ok":false,"sink":"kinesis","tables":[{"table":"public.t","rows":2,"missing":1,"extra":1,`},
 		{`{"verify":{"sink":"kinesis","tables":["public.t"],"repair":true,"json":true}}`, `{"ok":true,`},
 	} {
-		output, err := lambda.NewFromConfig(testbed.AWSConfig(s.Lambda.URL)).Invoke(t.Context(), &lambda.InvokeInput{FunctionName: new("snapshot"), Payload: []byte(c.payload)})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if !strings.HasPrefix(string(output.Payload), c.want) {
-			t.Errorf("%s was answered with %s", c.payload, output.Payload)
+		if answer := s.invoke(c.payload); !strings.HasPrefix(answer, c.want) {
+			t.Errorf("%s was answered with %s", c.payload, answer)
 		}
 	}
 }
