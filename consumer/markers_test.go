@@ -3,6 +3,7 @@ package consumer_test
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -33,13 +34,13 @@ func TestMarkers(t *testing.T) {
 		{"an end without a sweep drops nothing", low,
 			"0 end 6+1; 1 end 6+1; 0 u 4.1 key=a", "end@0 end u"},
 		{"a marker is a barrier", ddl,
-			"0 begin 5+1; 0 end 6+1 sweep=5; 0 u 7.1 key=a; 1 begin 5+1; 1 r 5+2 key=b; 1 end 6+1 sweep=5", "begin r end<5 u"},
+			"0 begin 5+1; 0 end 6+1 sweep=5; 0 u 7.1 key=a; 1 begin 5+1; 1 r 5+2 key=b row=1; 1 end 6+1 sweep=5", "begin r end<5 u"},
 		{"markers lie between transactions", txn,
 			"0 begin 5+1; 1 u 5.1 key=a count=1; 1 begin 5+1; 0 end 6+1 sweep=5; 1 u 6.1 key=a count=1; 1 end 6+1 sweep=5; 0 resolved 7+0; 1 resolved 7+0", "u begin u end<5"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			path, got := filepath.Join(t.TempDir(), "changes"), []string{}
-			options := consumer.Options{Mode: c.mode, Markers: true, StopAtEnd: true}
+			options := consumer.Options{Mode: c.mode, Markers: true, StopAtEnd: true, Log: slog.New(slog.DiscardHandler)}
 			if c.mode == low {
 				options.Store = mapStore{}
 			}

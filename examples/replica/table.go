@@ -88,9 +88,10 @@ func (r *replica) change(ctx context.Context, tx pgx.Tx, event consumer.Event) e
 func (t table) write(ctx context.Context, tx pgx.Tx, event consumer.Event) error {
 	row := maps.Clone(event.After)
 	if event.Op == gateway.OpDelete {
-		row = maps.Clone(event.Key)
+		row = event.Key
+	} else {
+		row[positionColumn] = event.Position.String()
 	}
-	row[positionColumn] = event.Position.String()
 	values := map[string]any{}
 	var names, key, updates []string
 	for _, name := range slices.Sorted(maps.Keys(row)) {

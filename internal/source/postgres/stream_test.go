@@ -331,10 +331,6 @@ func TestLostPosition(t *testing.T) {
 		"test_decoding": func(f fixture, _ *source.Boundary) {
 			f.admin("select pg_drop_replication_slot('$slot'), pg_create_logical_replication_slot('$slot', 'test_decoding')")
 		},
-		"has database": func(f fixture, _ *source.Boundary) {
-			f.Config.URL = testbed.NewDatabase(f.T, testbed.Postgres).URL
-			f.Reopen()
-		},
 		"has been dropped":  func(f fixture, _ *source.Boundary) { f.admin("drop publication $pub") },
 		"system identifier": func(_ fixture, at *source.Boundary) { at.Resume = "1" + at.Resume },
 		"log ends at": func(f fixture, at *source.Boundary) {
@@ -356,6 +352,19 @@ func TestLostPosition(t *testing.T) {
 			f.WantError(err, source.ErrPositionLost)
 			f.Finding(f.Source.Check(f.Ctx, f.Owner, sourcetest.Stored(at)), gateway.Failure, cause)
 		})
+	}
+}
+
+// A lost position may be answered with a reset, which would drop the other database's slot.
+func TestAnotherDatabasesSlotIsNoLostPosition(t *testing.T) {
+	t.Parallel()
+	f := shared(t, createT)
+	at := f.Begin()
+	f.Config.URL = testbed.NewDatabase(f.T, testbed.Postgres).URL
+	f.Reopen()
+	_, err := f.Source.Stream(f.Ctx, f.Owner, at, nil)
+	if f.problem(err, "belongs to database"); errors.Is(err, source.ErrPositionLost) {
+		t.Errorf("%v counts as a lost position", err)
 	}
 }
 
