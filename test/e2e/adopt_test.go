@@ -222,6 +222,7 @@ func TestAdoptRefusesAGTIDSetThatWouldNotDo(t *testing.T) {
 func TestAdoptGoesOnAfterPgUpgrade(t *testing.T) {
 	t.Parallel()
 	server := testbed.StartServer(t, testbed.Postgres)
+	server.Exec(t, "alter system set autovacuum = off", "select pg_reload_conf()") // an ANALYZE would leave the slot behind
 	s := newStory(t, server.NewDatabase(t), rig.Config{Pipeline: `table "public.t" { exclude_columns = ["ssn"] }`},
 		"create table t (id int primary key, ssn text)", "insert into t values (1, 'hidden')", "alter table t add v int")
 	s.start()
@@ -229,9 +230,9 @@ func TestAdoptGoesOnAfterPgUpgrade(t *testing.T) {
 	await(t, s.streamer, "the snapshot to be stored", func() bool { return s.Status().Snapshots[0].State == "done" })
 	s.stop()
 	s.exec("alter table t rename ssn to tax_id")
-	s.start()
-	server.Stop(t) // it waits until the streamer has confirmed all of the log
-	s.streamer.Kill()
+	s.CatchUp()
+	testbed.Eventually(t, "the slot to be let go", func() bool { return testbed.Value[bool](t, s.DB.Admin, "select not active from pg_replication_slots") })
+	server.Stop(t)
 	server.Upgrade(t)
 
 	s.exec("insert into t values (2, 'hidden', 2)", "delete from t where id = 1")
