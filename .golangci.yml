@@ -86,11 +86,13 @@ linters:
             - github.com/sluice/sluice/internal/format/value
             - github.com/sluice/sluice/internal/lineage
             - github.com/sluice/sluice/internal/monitor
+            - github.com/sluice/sluice/internal/serverurl
             - github.com/sluice/sluice/internal/shape
             - github.com/sluice/sluice/internal/sinkrules
             - github.com/sluice/sluice/internal/source
             - github.com/sluice/sluice/internal/state
             - github.com/sluice/sluice/internal/store$
+            - github.com/sluice/sluice/internal/suggest
             - github.com/sluice/sluice/internal/transport
             - github.com/sluice/sluice/internal/wiring
             - github.com/sluice/sluice/producers$

@@ -44,8 +44,8 @@ func TestKinesisIsReadFromAStart(t *testing.T) {
 
 func TestAFileIsReadFromAStart(t *testing.T) {
 	path, noon := filepath.Join(t.TempDir(), "changes"), time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
-	at := func(minutes time.Duration, step string) string {
-		return strings.Replace(line(step), `"source":{`, fmt.Sprintf(`"source":{"ts_ms":%d,`, noon.Add(minutes*time.Minute).UnixMilli()), 1)
+	at := func(minutes int, step string) string {
+		return strings.Replace(line(step), `"source":{`, fmt.Sprintf(`"source":{"ts_ms":%d,`, noon.Add(time.Duration(minutes)*time.Minute).UnixMilli()), 1)
 	}
 	since, latest := recorder{Options: consumer.Options{From: consumer.Since(noon)}}, recorder{Options: consumer.Options{From: consumer.Latest()}}
 	torn := at(-1, "0 u 2.1 key=a")

@@ -12,7 +12,6 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/serverurl"
-	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/store"
 	"github.com/sluice/sluice/runtime/pipeline"
 )
@@ -82,7 +81,7 @@ func replacesFlag(cmd *cobra.Command, replaces *string) {
 
 // refuseForeign keeps a plan from offering to drop another database's state. Other errors wait, since a damaged state can be reset.
 func refuseForeign(ctx context.Context, t target) error {
-	if _, err := t.Sinks(ctx); errors.Is(err, source.ErrForeignState) {
+	if _, err := t.Sinks(ctx); errors.Is(err, pipeline.ErrForeignState) {
 		return err
 	}
 	return nil

@@ -11,7 +11,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/runtime/pipeline"
 )
 
@@ -79,7 +78,7 @@ func (a *app) remindOfSlot(ctx context.Context, t target) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
 	defer cancel()
 	status, err := t.Status(ctx)
-	if errors.Is(err, source.ErrForeignState) {
+	if errors.Is(err, pipeline.ErrForeignState) {
 		return
 	} else if err != nil {
 		status = &pipeline.Status{Phase: "streaming"} // a needless reminder does less harm than a missing one

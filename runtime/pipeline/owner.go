@@ -9,6 +9,9 @@ import (
 	"github.com/sluice/sluice/internal/state/ledger"
 )
 
+// ErrForeignState says that the state belongs to another database than the declaration's, so that nothing was changed.
+var ErrForeignState = source.ErrForeignState
+
 // ownsState returns a Problem that says whose the state is, if it is another database's. It also fails if it cannot tell.
 // It asks the database only if the file names another address than the state has.
 func (p *Pipeline) ownsState(ctx context.Context, book *ledger.Book) error {
