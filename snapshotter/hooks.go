@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 )
 
 // Hook runs at one point of every attempt, repeated ones included. The
@@ -39,7 +40,7 @@ func sqlHook(declared gateway.Hook) Hooks {
 				return nil
 			}
 			_, err := conn.ExecContext(ctx, declared.SQL)
-			return err
+			return source.WithoutValues(err)
 		}
 	}
 	return hooks

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -55,8 +56,8 @@ On MySQL and MariaDB, start after the transactions in --gtid.`,
 func describeAdoption(t target, plan pipeline.Adoption) string {
 	text := fmt.Sprintf("Pipeline %q will start from %s, on %s:\n  - no snapshot is taken of %s\n",
 		t.config.Name, plan.From, serverOf(t.config.Source.URL), plural(len(plan.Tables), "table"))
-	for _, alteration := range plan.Alterations {
-		text += "  - " + alteration + "\n"
+	for _, line := range slices.Concat(plan.Alterations, plan.Warnings) {
+		text += "  - " + oneLine(line) + "\n"
 	}
 	switch {
 	case plan.Upgraded:

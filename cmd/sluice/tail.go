@@ -9,6 +9,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -147,7 +148,10 @@ func parseStart(text string, now time.Time) (consumer.Start, error) {
 	if age, err := time.ParseDuration(text); err == nil {
 		return consumer.Since(now.Add(-age.Abs())), nil
 	}
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
+	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
+		return consumer.Since(now.AddDate(0, 0, -int(days))), nil
+	}
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05", "2006-01-02T15:04Z07:00", "2006-01-02T15:04", time.DateOnly} {
 		switch since, err := time.ParseInLocation(layout, strings.Replace(text, " ", "T", 1), now.Location()); {
 		case err != nil:
 		case since.After(now):

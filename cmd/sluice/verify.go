@@ -72,7 +72,10 @@ func (a *app) verify(ctx context.Context, t target, request pipeline.VerifyReque
 		return err
 	}
 	differs := fmt.Errorf("sink %s differs from the database in %s", found.Sink, plural(found.Faults(), "key"))
-	if !request.Repair {
+	repairable := func(sink gateway.Sink) bool { return sink.Name == found.Sink && sink.TakesOp(gateway.OpRead) }
+	if !slices.ContainsFunc(t.config.Sinks, repairable) {
+		differs = &gateway.Problem{Err: differs, Fix: `mend its consumers; or add "r" to its ops, which sends it a snapshot and allows a repair`}
+	} else if !request.Repair {
 		command := "sluice verify " + shellWord(t.file) + " --sink " + shellWord(found.Sink)
 		for _, table := range request.Tables {
 			command += " --table " + shellWord(table)

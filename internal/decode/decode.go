@@ -97,7 +97,7 @@ func (d *Decoder) Decode(ctx context.Context, m *destination.Message) ([]*Event,
 	}
 	problem, ok := errors.AsType[*gateway.Problem](err)
 	if !ok {
-		problem = &gateway.Problem{Err: err, Fix: fmt.Sprintf("make sure that the sink's format is %s, and that nothing else writes there", d.settings.Format)}
+		problem = &gateway.Problem{Err: err, Fix: fmt.Sprintf("make sure that the sink's format is %s and has always been, and that nothing else writes there", d.settings.Format)}
 	}
 	return nil, &gateway.Problem{Err: fmt.Errorf("%s: %w", m.Name, problem.Err), Fix: problem.Fix}
 }

@@ -26,6 +26,19 @@ func BlockOf(rule gateway.SinkRule) ledger.Block {
 	return block
 }
 
+// RulesDigest is the same for two files if a sink gets the same events from both.
+func RulesDigest(pipeline *gateway.Pipeline, sink *gateway.Sink, blocks []ledger.Block) string {
+	rules := slices.Clone(pipeline.Tables)
+	for _, rule := range sink.Rules {
+		rules = append(rules, rule.TableRule)
+	}
+	var hiding []any
+	for _, rule := range rules {
+		hiding = append(hiding, rule.Table.String(), rule.Columns, rule.ExcludeColumns, rule.Mask, digest(2, "%s", rule.MaskKey))
+	}
+	return digest(8, "%v", []any{hiding, blocks, sink.Format, sink.Ops})
+}
+
 // edit is the blocks that follow one table for one sink, the nearest first: those of the last start, and today's.
 type edit struct {
 	sink        string

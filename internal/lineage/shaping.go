@@ -17,6 +17,8 @@ type Shaping struct {
 	// Try tests the blocks against a table as the pipeline's rules leave it.
 	Try    map[string]func(table *gateway.Table, wholeOldRow bool) []gateway.Finding
 	Blocks map[string][]ledger.Block
+	// Rules has each sink's RulesDigest.
+	Rules map[string]string
 }
 
 // trial is what Try found of one table, for all sinks.

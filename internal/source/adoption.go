@@ -28,9 +28,10 @@ type Adoption struct {
 	Tables map[gateway.TableName]string
 	// Numbering is as in a Catalog.
 	Numbering string
-	// Alterations says what is changed in the database. Widened lists the tables that the log has more columns of afterwards.
-	Alterations []string
-	Widened     []gateway.TableName
+	// Stale has those of them whose rows may have changed after At without being logged.
+	Stale map[gateway.TableName]Drift
+	// Alterations says what is changed in the database, and Warnings what could not be made sure of.
+	Alterations, Warnings []string
 }
 
 // AlreadyStreaming is the refusal of a Takeover whose Checkpoint is in this server's log.

@@ -24,7 +24,7 @@ func Refusal(findings []gateway.Finding) error {
 // ForeignSlotFix is the advice for ErrForeignSlot, to whoever would drop the slot with the given command.
 func ForeignSlotFix(command string) string {
 	return "if another deployment uses the slot, give this one its own `name` or `slot`, or that deployment's state; " +
-		"if another tool has left it, `sluice adopt` goes on from it without a gap, and so does `sluice adopt --force` if the state was lost; " +
+		"if another tool has left it, and its plugin is pgoutput, `sluice adopt` goes on from it without a gap, and so does `sluice adopt --force` if the state was lost; " +
 		"`sluice " + command + " --force` drops it, and then " + MissedDeletes
 }
 

@@ -30,6 +30,8 @@ type Adoption struct {
 	Upgraded bool `json:"upgraded"`
 	// Alterations says what is changed in the database.
 	Alterations []string `json:"alterations,omitempty"`
+	// Warnings says which tables will be stale, and what could not be made sure of.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Adopt makes the next streamer start where another tool stopped, without a gap and without a first snapshot.
@@ -42,10 +44,14 @@ func (p *Pipeline) Adopt(ctx context.Context, options AdoptOptions) (Adoption, e
 	if err != nil {
 		return Adoption{}, err
 	}
-	adoption := Adoption{From: adopted.From, Tables: []string{}, Upgraded: upgraded, Alterations: adopted.Alterations}
+	adoption := Adoption{From: adopted.From, Tables: []string{}, Upgraded: upgraded, Alterations: adopted.Alterations, Warnings: adopted.Warnings}
 	for name := range adopted.Tables {
 		adoption.Tables = append(adoption.Tables, name.String())
 	}
+	for name, drift := range adopted.Stale {
+		adoption.Warnings = append(adoption.Warnings, "table "+name.String()+" will be stale: "+drift.Reason)
+	}
 	slices.Sort(adoption.Tables)
+	slices.Sort(adoption.Warnings)
 	return adoption, nil
 }

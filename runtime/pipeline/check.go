@@ -74,7 +74,7 @@ func (p *Pipeline) checkServers(ctx context.Context, reachable func(*gateway.Sin
 			_, err = ledger.Strays(ctx, p.config, book, p.sinkEnv().Empty)
 		}
 		if err != nil {
-			findings = append(findings, gateway.Failed("state", err, "check that the state can be reached, and try again"))
+			findings = append(findings, gateway.Failed("state", err, "check that the state can be reached and that the url names a primary that is up, and try again"))
 		}
 		return findings
 	})

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -137,7 +138,14 @@ func TestSchemasTellMySQLPipelinesApart(t *testing.T) {
 	r.must(r.catchUp())
 	other.wantForeign(r.db.Name)
 
-	r.config.Source.Tables = append(r.config.Source.Tables, other.config.Source.Tables...)
+	common := newRig(t, testbed.MariaDB)
+	r.db.Grant(t, "SELECT ON "+common.db.Name+".*")
+	own, theirs := r.config.Source.Tables, other.config.Source.Tables
+	r.config.Source.Tables, other.config.Source.Tables = slices.Concat(own, common.patterns("t")), slices.Concat(theirs, common.patterns("t"))
+	r.must(r.catchUp())
+	other.wantForeign(r.db.Name)
+
+	r.config.Source.Tables, other.config.Source.Tables = slices.Concat(own, theirs, common.patterns("t")), theirs
 	r.must(r.catchUp())
 	other.config.Sinks = r.config.Sinks
 	other.must(other.catchUp())

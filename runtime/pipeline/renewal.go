@@ -34,7 +34,7 @@ func (p *Pipeline) ResetSink(ctx context.Context, name string) (SinkReset, error
 	if err != nil {
 		return SinkReset{}, err
 	}
-	was, known := book.Head.Sinks[name]
+	_, known := book.Head.Sinks[name]
 	switch {
 	case book.Head.Phase == ledger.TornDown || book.Head.Phase == ledger.Lost:
 		return SinkReset{}, book.Head.Admits(p.config)
@@ -47,7 +47,7 @@ func (p *Pipeline) ResetSink(ctx context.Context, name string) (SinkReset, error
 	}
 	layout := ledger.Layout(sink.Lanes, sink.PartitionBy, p.shaping().Blocks[name])
 	id, err := p.request(ctx, ledger.Request{Sink: name, Reset: layout})
-	return SinkReset{ID: id, NeedsRestart: layout != ledger.Layout(was.Lanes, was.PartitionBy, book.Head.Blocks[name])}, err
+	return SinkReset{ID: id, NeedsRestart: layout != book.Head.Layout(name)}, err
 }
 
 // destinations leaves out those that the program supplies, of which nothing is known.

@@ -25,6 +25,10 @@ func (p *Pipeline) shaping() lineage.Shaping {
 			shaping.Blocks[sink.Name] = append(shaping.Blocks[sink.Name], block)
 		}
 	}
+	shaping.Rules = map[string]string{}
+	for i, sink := range p.config.Sinks {
+		shaping.Rules[sink.Name] = lineage.RulesDigest(p.config, &p.config.Sinks[i], shaping.Blocks[sink.Name])
+	}
 	return shaping
 }
 

@@ -26,7 +26,7 @@ func (p *Pipeline) SinkTables(ctx context.Context, sinkName string, tables []str
 	if err != nil {
 		return nil, &gateway.Problem{Err: err, Fix: "name each table as the pipeline file does"}
 	}
-	known, all := p.knownTables(ctx)
+	known, retired, all := p.knownTables(ctx)
 	var spelled []string
 	for _, table := range known {
 		spelled = append(spelled, table.String())
@@ -42,7 +42,7 @@ func (p *Pipeline) SinkTables(ctx context.Context, sinkName string, tables []str
 			cause, fix = fmt.Errorf("table %s is not captured by this pipeline", table), fix+"Check its spelling, or add it to the source's tables"
 		case exact && !sink.TakesTable(table):
 			cause, fix = fmt.Errorf("sink %s does not take table %s", sink.Name, table), "read another sink, or add it to this one's tables"
-		case !all || slices.ContainsFunc(known, pattern.Match):
+		case !all || slices.ContainsFunc(known, pattern.Match) || exact && retired.Has(table):
 		case exact:
 			cause, fix = fmt.Errorf("this pipeline has no table %s", table), fix+"Check its spelling; for a table that is yet to be made, end the name with *"
 		default:
@@ -55,25 +55,25 @@ func (p *Pipeline) SinkTables(ctx context.Context, sinkName string, tables []str
 	return patterns, nil
 }
 
-// knownTables returns the tables that the file or the state names, and whether the state told all that there are.
-func (p *Pipeline) knownTables(ctx context.Context) (tables []gateway.TableName, all bool) {
+// knownTables returns the tables that the file or the state names, those that are gone, and whether the state told all that there are.
+func (p *Pipeline) knownTables(ctx context.Context) (tables []gateway.TableName, retired ledger.Retired, all bool) {
 	for _, pattern := range p.config.Source.Tables {
 		if table, exact := pattern.Exact(); exact {
 			tables = append(tables, table)
 		}
 	}
 	if len(tables) == len(p.config.Source.Tables) {
-		return tables, true
+		return tables, retired, true
 	}
 	ctx, cancel := context.WithTimeout(ctx, spellingTimeout)
 	defer cancel()
 	book, _, err := ledger.Read(ctx, p.store)
 	if err != nil {
 		p.log.Warn("cannot check the spelling of tables without the state", "error", err)
-		return tables, false
+		return tables, retired, false
 	}
 	for _, table := range book.SortedTables() {
 		tables = append(tables, table.Name)
 	}
-	return tables, len(book.Tables) > 0
+	return tables, book.Retired, len(book.Tables) > 0
 }

@@ -13,6 +13,7 @@ const (
 	backlogTimeout = 10 * time.Second
 	uncleanStop    = "the last streamer did not stop cleanly, and left no cause: it was killed, crashed, or is between two tries\n" +
 		"fix: read its log; the next start goes on from the checkpoint"
+	unfinishedStart = "the last streamer was stopped or killed before it had a position\nfix: read its log, and start it again"
 )
 
 // Status is a pipeline's state as others can see it.
@@ -90,6 +91,8 @@ func (p *Pipeline) Status(ctx context.Context) (*Status, error) {
 		status.LastError, status.LastErrorAt = failure.Error, failure.At.UTC()
 	} else if head.Phase == ledger.Streaming && head.Unsettled && head.Adopted == nil && view.Leader == "" {
 		status.LastError = uncleanStop
+	} else if head.Phase == ledger.Starting && view.Leader == "" {
+		status.LastError = unfinishedStart
 	}
 	if unsure != nil {
 		status.SourceError = unsure.Error()

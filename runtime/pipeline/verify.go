@@ -89,7 +89,7 @@ func (p *Pipeline) Verify(ctx context.Context, request VerifyRequest) (Verificat
 		return Verification{}, err
 	}
 	config := verify.Config{
-		Pipeline: p.config, Sink: sink, Source: p.source, Store: p.store, Log: p.log, Chosen: patterns.Match,
+		Pipeline: p.config, Sink: sink, Rules: p.shaping().Rules[sink.Name], Source: p.source, Store: p.store, Log: p.log, Chosen: patterns.Match,
 		OpenSource: func() (source.Source, error) { return openSource(p.config.Source, p.log) },
 		Tables: func(ctx context.Context, book *ledger.Book) ([]verify.Subject, error) {
 			return p.subjects(ctx, book, sink, patterns)

@@ -179,6 +179,29 @@ func TestAdoptWithForceBringsBackALostState(t *testing.T) {
 	s.said(s.Run(1, "run"), "belong to another")
 }
 
+func TestAdoptReportsWhatChangedUnloggedAfterThePosition(t *testing.T) {
+	t.Parallel()
+	s := left(t, testbed.Postgres, rig.Config{}, "create table t (id int primary key)", "create table u (id int primary key)", "create table old (id int primary key)")
+	s.exec("alter publication theirs add table u, old", "alter table old add z int default 7")
+	s.DB.AdminExec(t, "alter publication theirs owner to postgres")
+	readUpToNow(s)()
+	s.exec("insert into t values (1)", "alter table t add z int default 7", "alter table u alter id type bigint", "alter table old add later int")
+	s.said(s.Run(0, "adopt", "--yes"), "public.t will be stale", "nothing will say whose the slot is")
+	s.CatchUp()
+	s.verify(stale("t", "u"))
+}
+
+func TestAdoptRefusesRowsThatWereLoggedWithoutNames(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, testbed.StartServer(t, testbed.MariaDB).NewDatabase(t), rig.Config{}, "create table t (id int primary key)")
+	early := executed(s)
+	s.DB.Server.Exec(t, "set global binlog_row_metadata = MINIMAL")
+	s.exec("insert into t values (1)")
+	s.DB.Server.Exec(t, "set global binlog_row_metadata = FULL")
+	s.said(s.Run(1, "adopt", "--yes", "--gtid", early), "without its column names", "let the other tool read on")
+	s.Run(0, "adopt", "--yes", "--gtid", executed(s))
+}
+
 func TestAFunctionAdopts(t *testing.T) {
 	t.Parallel()
 	s := left(t, testbed.MariaDB, rig.Config{Sinks: []rig.Sink{{Type: "kinesis", Shards: 1}}, RedisURL: testbed.StartRedis(t).URL, Functions: 1},

@@ -21,7 +21,7 @@ func TestTailChoosesTablesAndAStart(t *testing.T) {
 	for _, sink := range []string{"file", "kinesis"} {
 		for flags, want := range map[string]string{
 			"--from oldest":                           "early late other",
-			"--from 1h --table public.orders":         "early late",
+			"--from 2d --table public.orders":         "early late",
 			"--table public.it* --table public.none*": "other",
 			"--from " + since:                         "late other",
 			"--from latest":                           "",
@@ -35,6 +35,10 @@ func TestTailChoosesTablesAndAStart(t *testing.T) {
 		}
 	}
 	s.said(s.Run(0, "tail", "--sink", "file", "--no-follow", "--table", "public.orders"), `"op":"snapshot_end"`, `"rows":1,"sweep_below":"`)
+	s.exec("drop table items")
+	s.CatchUp()
+	s.CatchUp()
+	s.said(s.Run(0, "tail", "--sink", "file", "--no-follow", "--table", "public.items"), "other")
 	s.said(s.Run(1, "tail", "--sink", "file", "--table", "public.ordres"), "public.orders")
 	s.said(s.Run(2, "tail", "--sink", "file", "--table", "orders"), "schema.table")
 	s.said(s.Run(2, "tail", "--sink", "sqs", "--consume", "--table", "public.orders"), "unseen")

@@ -274,7 +274,7 @@ func TestVerifyGoesByTheSinksOwnRules(t *testing.T) {
 		})
 	}
 	listening := s.Run(1, "verify", "--sink", "listening")
-	s.said(listening, "differs   public.t: 5 rows", `1 different: {"id":2}`, "values differ in note", "no whole snapshot", "--repair")
+	s.said(listening, "differs   public.t: 5 rows", `1 different: {"id":2}`, "values differ in note", "no whole snapshot", `add "r"`)
 	s.said(s.Run(2, "verify", "--sink", "listening", "--repair"), `add "r" to its ops`)
 }
 
@@ -325,6 +325,33 @@ func TestVerifyJudgesOnlyWhatASinkStillHas(t *testing.T) {
 	if s.wantFaults(cut, 0, 0, 1); cut.Whole || !strings.Contains(fmt.Sprint(cut.Notes), "no longer holds a whole snapshot") {
 		t.Errorf("the report is %+v", cut)
 	}
+}
+
+func TestVerifyKnowsAnEmptyTableAndTheStreamersRules(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, testbed.NewDatabase(t, testbed.MariaDB), rig.Config{Snapshot: `pause_when = "select count(*) > 0 from pause"`, Tables: []string{"a", "b"}},
+		"create table a (id int primary key, email text)", "create table b (id int primary key)", "insert into b values (1)", "create table pause (n int)")
+	s.start()
+	s.await(snapshotsDone)
+	s.DB.AdminExec(t, "set statement sql_log_bin = 0 for insert into a values (1, 'hunter2')")
+	s.wantFaults(s.verified(1)["a"], 1, 0, 0)
+
+	s.Sinks[0].Lines = fmt.Sprintf("table %q { mask = { email = \"redact\" } }", s.DB.Table("a"))
+	s.Write()
+	s.said(s.Run(1, "verify", "--repair"), "other table blocks", "restart the streamer")
+	s.verify(lacks("file", "hunter2"))
+	s.Sinks[0].Lines = ""
+	s.Write()
+
+	s.exec("insert into pause values (1)")
+	s.Run(0, "snapshot", "--table", s.DB.Table("a"))
+	s.Run(0, "snapshot", "--pause", "--wait")
+	s.exec("delete from pause")
+	s.said(s.Run(1, "verify", "--repair"), "paused", "--resume")
+	s.Run(0, "snapshot", "--cancel", "--wait")
+
+	s.Run(0, "reset", "--sink", "file", "--yes")
+	s.wantFaults(s.verified(0)["a"], 0, 0, 0)
 }
 
 func TestVerifyWithoutAStreamerJudgesOnlyWhatWasSent(t *testing.T) {

@@ -2,6 +2,9 @@ package mysql
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"time"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
@@ -49,6 +52,30 @@ func (s *Source) Adopt(ctx context.Context, t source.Takeover) (source.Adoption,
 	if err != nil {
 		return adoption, position.Unusable(t.GTIDs, err)
 	}
-	stream.Close()
-	return adoption, nil
+	defer s.visibility.Reset()
+	defer stream.Close()
+	return adoption, s.tryLog(ctx, stream)
+}
+
+// trialTime is long enough to meet rows that were logged under the other tool's settings, since those come first.
+const trialTime = 5 * time.Second
+
+// tryLog refuses a position whose log would stop the first streamer.
+func (s *Source) tryLog(ctx context.Context, stream source.Stream) error {
+	watermark, err := s.HighWatermark(ctx)
+	if err != nil {
+		return err
+	}
+	trial, cancel := context.WithTimeout(ctx, trialTime)
+	defer cancel()
+	for batch := new(source.Batch); err == nil && (batch.End == nil || !s.Reached(*batch.End, watermark)); {
+		err = stream.Next(trial, batch)
+	}
+	if unreadable, ok := errors.AsType[*gateway.Problem](err); ok {
+		return &gateway.Problem{
+			Err: fmt.Errorf("the binlog after that GTID set cannot be read: %s", unreadable.Err.Error()),
+			Fix: "once `sluice check` passes, let the other tool read on past this moment, stop it again, and adopt its new set",
+		}
+	}
+	return ctx.Err()
 }

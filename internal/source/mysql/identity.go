@@ -69,16 +69,22 @@ func (s *Source) sharesSchema(ctx context.Context, claim source.Claim, named str
 	default:
 		schemas = []string{claim.Name} // the others may be common to a fleet
 	}
-	for _, schema := range schemas {
+	dropped := slices.DeleteFunc(slices.Clone(schemas), func(schema string) bool {
 		prefix := strings.TrimSuffix(gateway.TableName{Schema: schema, Name: "x"}.String(), "x")
-		if slices.ContainsFunc(s.config.Tables, func(p gateway.Pattern) bool { return strings.HasPrefix(p.String(), prefix) }) {
-			return true, nil
-		}
-	}
-	// A star stands for what the login may see.
-	if !otherURL && claim.Address != "" && slices.ContainsFunc(claim.Tables, s.config.Captures) {
+		captured := func(table gateway.TableName) bool { return table.Schema == schema && s.config.Captures(table) }
+		// A star stands for what the login may see.
+		return slices.ContainsFunc(s.config.Tables, func(p gateway.Pattern) bool { return strings.HasPrefix(p.String(), prefix) }) ||
+			!otherURL && claim.Address != "" && slices.ContainsFunc(claim.Tables, captured)
+	})
+	if len(dropped) == 0 {
 		return true, nil
 	}
 	found, err := s.Describe(ctx)
-	return slices.ContainsFunc(found.Tables, func(t source.Captured) bool { return slices.Contains(schemas, t.Table.Schema) }), err
+	added, stored := false, claim.Schemas()
+	for _, t := range found.Tables {
+		dropped = slices.DeleteFunc(dropped, func(schema string) bool { return schema == t.Table.Schema })
+		added = added || !slices.Contains(stored, t.Table.Schema)
+	}
+	// A file that has one schema in place of another is another shard's, whatever they have in common.
+	return len(dropped) == 0 || len(dropped) < len(schemas) && !added, err
 }

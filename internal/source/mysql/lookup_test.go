@@ -70,3 +70,44 @@ func TestKeysThatRangesServeBadlyAreFoundByTheIndex(t *testing.T) {
 		}
 	})
 }
+
+func TestKeysThatDoNotSurviveUnicodeAreReadOnceAndFound(t *testing.T) {
+	t.Parallel()
+	onBoth(t, func(t *testing.T, kind testbed.Kind) {
+		r := newRig(t, testbed.NewDatabase(t, kind))
+		sets := map[string]string{"sjis": "61 615c62 615d 7a 889f", "ujis": "61 62 63 a1c0", "cp932": "61 62 889f 88a0 88a1 ed40 fa54 fa5d"}
+		if kind == testbed.MariaDB {
+			sets["ascii"] = "61 62 6280 63 8163"
+		}
+		for charset, values := range sets {
+			for _, index := range []string{"k", "k desc", "k(1), n"} {
+				r.exec("drop table if exists t", fmt.Sprintf("create table t (k varchar(9) character set %s, n int, primary key (%s))", charset, index))
+				for n, value := range strings.Fields(values) {
+					r.exec(fmt.Sprintf("insert into t values (_%s x'%s', %d)", charset, value, n))
+				}
+				rest, want := gateway.Split{Table: r.table("t")}, len(strings.Fields(values))
+				rest.Range.Through = must(r.Last(r.ctx, rest))(t)
+				var rows []gateway.Row
+				for splits := 0; splits <= want; splits++ {
+					split, bound := rest, must(r.Bound(r.ctx, rest, 1))(t)
+					if bound != nil {
+						split.Range.Through, rest.Range.After = bound, bound
+					}
+					if rows = append(rows, r.read(split)...); bound == nil {
+						break
+					}
+				}
+				seen := map[string]bool{}
+				for _, row := range rows {
+					seen[string(row[1].Data)] = true
+					if found := r.read(gateway.Split{Table: rest.Table, Keys: []gateway.Key{rest.Table.KeyOf(row)}}); len(found) != 1 {
+						t.Errorf("%s (%s): the key %q finds %d rows", charset, index, row[0].Data, len(found))
+					}
+				}
+				if len(rows) != want || len(seen) != want {
+					t.Errorf("%s (%s): the splits have %d rows, %d of them distinct, want %d", charset, index, len(rows), len(seen), want)
+				}
+			}
+		}
+	})
+}

@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/sluice/sluice/gateway"
@@ -160,6 +161,9 @@ func (s *Source) Backlog(ctx context.Context, at source.Boundary) (source.Backlo
 	state, err := slot.Load(ctx, s.db, s.config)
 	if err != nil {
 		return source.Backlog{}, err
+	}
+	if !state.Exists || state.WALStatus == "lost" {
+		return source.Backlog{}, fmt.Errorf("slot %s is gone or invalidated; `sluice check` says what to do", state.Name)
 	}
 	end := int64(state.Server.Flushed)
 	backlog := source.Backlog{Behind: max(end-int64(at.Place+1), 0)}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
@@ -31,7 +32,7 @@ func (s *Source) Adopt(ctx context.Context, t source.Takeover) (source.Adoption,
 	defer s.captureMu.Unlock()
 	adoption, sel, err := s.adoptable(ctx, t)
 	if err == nil {
-		err = s.publisher.Adopt(ctx, &sel.Publication, t.Owner, len(adoption.Widened) > 0)
+		err = s.publisher.Adopt(ctx, &sel.Publication, t.Owner, t.Checkpoint != nil && len(widened(sel)) > 0)
 	}
 	return adoption, err
 }
@@ -59,7 +60,7 @@ func (s *Source) adoptable(ctx context.Context, t source.Takeover) (adoption sou
 	}
 	adoption = source.Adoption{
 		At: *at.Boundary(), From: fmt.Sprintf("slot %s at %s, with publication %s", state.Name, at.LSN, sel.Publication.SQL),
-		Tables: map[gateway.TableName]string{}, Numbering: at.SystemID,
+		Tables: map[gateway.TableName]string{}, Stale: map[gateway.TableName]source.Drift{}, Numbering: at.SystemID,
 	}
 	if !sel.Publication.Exists {
 		return adoption, nil, problem.New("set publication in the source block to the one that the slot is read with: a new one would lack the unread changes",
@@ -72,6 +73,9 @@ func (s *Source) adoptable(ctx context.Context, t source.Takeover) (adoption sou
 	}
 	if p := &sel.Publication; p.Owned && !p.Marks(s.config.Slot, t.Owner) {
 		adoption.Alterations = append(adoption.Alterations, "the comment on publication "+p.SQL+" will say whose the slot is")
+	} else if !p.Owned && !p.Marks(s.config.Slot, t.Owner) {
+		adoption.Warnings = append(adoption.Warnings, "the role does not own publication "+p.SQL+
+			", so nothing will say whose the slot is: make sure that no other Sluice pipeline reads it, now or later")
 	}
 	return adoption, sel, err
 }
@@ -84,7 +88,13 @@ func (s *Source) fromOtherTool(ctx context.Context, state *slot.State, sel *sele
 			return problem.New(snapshotLater+" once it is published", "publication %s lacks table %s, so the slot has none of its changes", p.SQL, r.Name)
 		}
 	}
-	if err := source.Refusal(check.FirstStart(sel, state)); err != nil {
+	findings := check.FirstStart(sel, state)
+	for i, f := range findings {
+		if strings.Contains(f.Fix, "ALTER PUBLICATION") {
+			findings[i].Fix = "the other tool must read on after this change, and be stopped again: " + f.Fix
+		}
+	}
+	if err := source.Refusal(findings); err != nil {
 		return err
 	}
 	unread := state.Unread(s.db, s.log)
@@ -101,9 +111,27 @@ func (s *Source) fromOtherTool(ctx context.Context, state *slot.State, sel *sele
 				"table %s may have joined publication %s after the position of slot %s, so changes of it could be missing", r.Name, p.SQL, state.Name)
 		default:
 			adoption.Tables[r.Name] = r.Identity()
+			if drift := unreadDrift(r, func(xid uint32) bool { return unread.MayHave(ctx, xid) }); drift.Reason != "" {
+				adoption.Stale[r.Name] = drift
+			}
 		}
 	}
 	return ctx.Err()
+}
+
+// unreadDrift goes by the transactions that last wrote a table's catalog, since there is no earlier look to compare with.
+func unreadDrift(table *selection.Relation, unread func(xid uint32) bool) (drift source.Drift) {
+	for _, r := range table.Family() {
+		switch {
+		case r.Def.Kind == catalog.KindTable && r.Def.File != r.OID && unread(r.Def.Written.XID):
+			return source.Drift{Reason: "it may have been rewritten after the adopted position", Deletes: true}
+		case r != table && unread(r.Attached.XID):
+			drift.Reason = "a partition may have been attached after the adopted position"
+		case slices.ContainsFunc(r.Def.Columns, func(c catalog.Column) bool { return c.Sent && c.Filled && unread(c.Written.XID) }):
+			drift.Reason = "a column may have been added with a default after the adopted position"
+		}
+	}
+	return drift
 }
 
 // afterUpgrade leaves out a table that has not been published throughout, which the streamer then sends again.
@@ -122,9 +150,12 @@ func (s *Source) afterUpgrade(ctx context.Context, state *slot.State, sel *selec
 		return problem.New("if the database was restored from a dump, its position is lost: run `sluice reset`",
 			"no table has the number that it had, so this server is not pg_upgrade's copy of the earlier one")
 	}
-	if adoption.Widened = widened(sel); len(adoption.Widened) > 0 {
+	if tables := widened(sel); len(tables) > 0 {
+		for _, name := range tables {
+			adoption.Stale[name] = source.Drift{Reason: "its generated columns were not sent before the upgrade"}
+		}
 		adoption.Alterations = append(adoption.Alterations, fmt.Sprintf("publication %s will send stored generated columns, "+
-			"without which Postgres 18 refuses to update a table with REPLICA IDENTITY FULL; that makes %v stale", sel.Publication.SQL, adoption.Widened))
+			"without which Postgres 18 refuses to update a table with REPLICA IDENTITY FULL", sel.Publication.SQL))
 	}
 	return ctx.Err()
 }

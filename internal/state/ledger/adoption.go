@@ -12,6 +12,8 @@ import (
 // Adopted has the Identity, by name, of the tables whose rows consumers had from another tool.
 type Adopted struct {
 	Tables map[string]string `json:"tables"`
+	// Stale has those that may have changed since without being logged.
+	Stale map[string]source.Drift `json:"stale,omitempty"`
 }
 
 // Has reports whether the table is one of them, and has been in the log ever since. A nil Adopted has none.
@@ -41,9 +43,12 @@ func (b *Book) Adopt(now time.Time, t source.Takeover, adoption source.Adoption)
 		// Cuts have places of the old server. A leader makes them again when it finds itself on another.
 		head.Server = "before " + adoption.Numbering
 	} else {
-		head.Server, head.Adopted = adoption.At.Server, &Adopted{Tables: map[string]string{}}
+		head.Server, head.Adopted = adoption.At.Server, &Adopted{Tables: map[string]string{}, Stale: map[string]source.Drift{}}
 		for name, identity := range adoption.Tables {
 			head.Adopted.Tables[name.String()] = identity
+		}
+		for name, drift := range adoption.Stale {
+			head.Adopted.Stale[name.String()] = drift
 		}
 		// Nothing is known of what a lost state's streamer was sending.
 		head.Unsettled = head.Unsettled || t.Force
@@ -63,12 +68,12 @@ func (b *Book) renumber(now time.Time, adoption source.Adoption, put map[string]
 			table.Gap = "it was out of the log for a time"
 		}
 		table.Traits, table.Logged = nil, source.Logged{}
-		if slices.Contains(adoption.Widened, name) {
+		if drift, stale := adoption.Stale[name]; stale {
 			if table.Stale == nil {
 				table.Stale = map[string]Staleness{}
 			}
 			for _, sink := range slices.Concat(table.Sinks, table.Listeners) {
-				table.Stale[sink] = Staleness{Reason: "its generated columns were not sent before the upgrade", Since: now, Deletes: table.Stale[sink].Deletes}
+				table.Stale[sink] = Staleness{Reason: drift.Reason, Since: now, Deletes: table.Stale[sink].Deletes}
 			}
 		}
 		put[TableRecord(name)] = Encode(table)

@@ -86,7 +86,9 @@ type Sink struct {
 	Format      gateway.Format       `json:"format"`
 	State       []byte               `json:"state,omitempty"`
 	Destination Destination          `json:"destination,omitzero"`
-	// First is the position of the first event that it was sent, since releases record that.
+	// Rules is a digest of all that shaped its events at the last start, or "".
+	Rules string `json:"rules,omitempty"`
+	// First is the position of the first event that the streamer itself sent it, since releases record that.
 	First gateway.Position `json:"first,omitzero"`
 	// Ahead, if not 0, is the generation of its events since it was reset. The pipeline's
 	// follows once the other sinks have been sent again all that they may have had.

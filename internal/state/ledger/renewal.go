@@ -30,6 +30,11 @@ func Layout(lanes int, by gateway.Partitioning, blocks []Block) string {
 	return fmt.Sprintf("%d %s %q", lanes, by, groups)
 }
 
+// Layout is the one that a sink has run with.
+func (h *Head) Layout(sink string) string {
+	return Layout(h.Sinks[sink].Lanes, h.Sinks[sink].PartitionBy, h.Blocks[sink])
+}
+
 // Declared is a pipeline file, and by sink what the state keeps of it.
 type Declared struct {
 	*gateway.Pipeline
@@ -108,10 +113,10 @@ func (b *Book) resets(file Declared, requests []state.Request, update *state.Upd
 		if json.Unmarshal(stored.Body, &request) != nil || request.Reset == "" {
 			continue
 		}
-		was, known := b.Head.Sinks[request.Sink]
+		_, known := b.Head.Sinks[request.Sink]
 		if i := slices.IndexFunc(file.Sinks, func(s gateway.Sink) bool { return s.Name == request.Sink }); i >= 0 && known {
 			layout := Layout(file.Sinks[i].Lanes, file.Sinks[i].PartitionBy, file.Blocks[request.Sink])
-			if layout != request.Reset && layout == Layout(was.Lanes, was.PartitionBy, b.Head.Blocks[request.Sink]) {
+			if layout != request.Reset && layout == b.Head.Layout(request.Sink) {
 				waiting[request.Sink] = append(waiting[request.Sink], stored.ID)
 				continue
 			}

@@ -56,8 +56,15 @@ func (v *verifier) await(ctx context.Context, wanted goal) (led bool, err error)
 }
 
 func (v *verifier) hasRun() error {
-	if _, known := v.book.Head.Sinks[v.Sink.Name]; known && v.book.Head.Phase == ledger.Streaming {
-		return nil
+	if stored, known := v.book.Head.Sinks[v.Sink.Name]; known && v.book.Head.Phase == ledger.Streaming {
+		if stored.Rules == "" || stored.Rules == v.Rules {
+			return nil
+		}
+		// Rows would differ for that reason alone, and a repair would send them under the streamer's rules.
+		return &gateway.Problem{
+			Err: fmt.Errorf("the streamer's file gives sink %q other table blocks, ops or another format than this one", v.Sink.Name),
+			Fix: "restart the streamer with this file, or verify with the streamer's file and variables",
+		}
 	}
 	return &gateway.Problem{
 		Err: fmt.Errorf("the state has no stream to sink %q: the pipeline's phase is %s", v.Sink.Name, v.book.Head.Phase),
@@ -128,9 +135,12 @@ func (w *wait) snapshot(requests []state.Request) string {
 		}
 	}
 	for _, stored := range requests {
-		// A sink's reset may be waiting for a streamer with another file.
 		var request ledger.Request
-		if json.Unmarshal(stored.Body, &request) == nil && request.Reset == "" {
+		if json.Unmarshal(stored.Body, &request) != nil {
+			continue
+		}
+		// A reset for other lanes waits for a streamer with another file.
+		if request.Reset == "" || request.Reset == w.book.Head.Layout(request.Sink) {
 			return "the streamer to take up a request"
 		}
 	}

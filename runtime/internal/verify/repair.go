@@ -3,7 +3,10 @@ package verify
 import (
 	"bytes"
 	"context"
+	"errors"
+	"slices"
 
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/state/ledger"
 )
 
@@ -13,6 +16,11 @@ const repairKeys = 5000
 // repair has the carried keys sent again, and then compares them once more.
 func (v *verifier) repair(ctx context.Context, set *records) error {
 	err := batches(ctx, v, set, "repairing", repairKeys, suspects, func(t *table, keys []ledger.Suspect) error {
+		if slices.ContainsFunc(v.book.Jobs, func(job *ledger.Job) bool { return job.Table == t.name() && job.Active() && job.Held }) {
+			return &gateway.Problem{
+				Err: errors.New("a repair would wait for its snapshot, which is paused"), Fix: "run `sluice snapshot` with --resume or --cancel, and then this again",
+			}
+		}
 		return v.Repair(ctx, t.name(), keys)
 	})
 	if err == nil {

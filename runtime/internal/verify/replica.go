@@ -126,7 +126,7 @@ func (m *mark) lower(e *decode.Event) {
 }
 
 // holds reports whether a sink with this oldest event still has all that follows a basis. First is the
-// first event that it was sent. Filtered says that the snapshot's first rows may never have been sent.
+// first event that the streamer itself sent it. Filtered says that the snapshot's first rows may never have been sent.
 func (m mark) holds(basis ledger.Basis, first gateway.Position, filtered bool) bool {
 	none := gateway.Position{}
 	switch order := m.position.Compare(basis.Position); {
@@ -135,7 +135,7 @@ func (m mark) holds(basis ledger.Basis, first gateway.Position, filtered bool) b
 	case order < 0:
 		return true
 	case basis.Empty:
-		return order == 0 || m.position.Compare(first) <= 0 || m.position.Generation == first.Generation && m.position.Place == first.Place
+		return first == none || order == 0 || m.position.Compare(first) <= 0 || m.position.Generation == first.Generation && m.position.Place == first.Place
 	default:
 		return order == 0 && (filtered || m.ordinal <= lostRows+1)
 	}

@@ -84,7 +84,7 @@ func (t *table) fail(err error) {
 	}
 }
 
-// scan reads a table in ranges, up to its present end. A row beyond that is new, and so has an event to show for it.
+// scan reads a table in ranges, up to its present end if it has one. A row beyond that is new, and so has an event to show for it.
 func (v *verifier) scan(ctx context.Context, t *table, set *records) error {
 	progress := Progress{Step: "reading " + t.name().String(), Unit: "row", Total: max(t.guess, 0)}
 	rest := t.split
@@ -96,7 +96,7 @@ func (v *verifier) scan(ctx context.Context, t *table, set *records) error {
 	if rate := v.Pipeline.Snapshot.RowsPerSecond; rate > 0 {
 		most = min(most, rate)
 	}
-	for size := min(firstRows, most); err == nil && rest.Range.Through != nil; {
+	for size := min(firstRows, most); err == nil; {
 		v.Progress(progress)
 		var bound gateway.Key
 		var got reading

@@ -130,8 +130,9 @@ func (t *table) weigh(book *ledger.Book, sink string, oldest mark) {
 		t.result.Whole, reason = oldest.holds(basis, book.Head.Sinks[sink].First, t.Placed), "the sink no longer holds a whole snapshot of it"
 	}
 	if !t.result.Whole {
-		t.note("%s, so only the keys that it has were judged", reason)
+		t.note("%s, so only the keys that it has were judged; `sluice snapshot` with --sink sends all", reason)
 	}
+	t.result.Whole = t.result.Whole && (t.judged[missing] || t.judged[extra] || t.judged[different])
 }
 
 // count adds a key to the result.

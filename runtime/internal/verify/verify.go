@@ -31,6 +31,8 @@ const rechecks = 3
 type Config struct {
 	Pipeline *gateway.Pipeline
 	Sink     *gateway.Sink
+	// Rules is as in a ledger.Sink.
+	Rules string
 	// Chosen reports whether a table is wanted.
 	Chosen func(gateway.TableName) bool
 	// Tables is called once the snapshots under way have ended.

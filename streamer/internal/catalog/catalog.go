@@ -187,6 +187,9 @@ func (c *Catalog) Open(ctx context.Context, book *ledger.Book) error {
 			// After an adoption consumers hold another tool's rows, as they hold Sluice's after a reset.
 			adopted := book.Head.Adopted
 			c.record(captured, Occasion{Reset: book.Head.Resnapshot || adopted != nil, Adopted: adopted.Has(name, captured.Identity)})
+			if table := c.tables[name]; adopted != nil && adopted.Stale[name.String()].Reason != "" {
+				c.markStale(table, takers(&table.record), adopted.Stale[name.String()])
+			}
 		}
 	}
 	c.noteSelection(&book.Head, first)

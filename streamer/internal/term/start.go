@@ -130,9 +130,12 @@ func (t *term) openSinks(ctx context.Context, book *ledger.Book, found source.Ca
 	head := &book.Head
 	head.SetSinks(t.Pipeline, t.Destinations)
 	for _, config := range t.Pipeline.Sinks {
+		record := head.Sinks[config.Name]
+		record.Rules = t.Shaping.Rules[config.Name]
+		head.Sinks[config.Name] = record
 		rules := hiding{pipeline: t.Pipeline, book: book, found: found, sink: &config, blocks: t.Shaping.Blocks[config.Name]}
 		sink, err := t.Sinks.Live(ctx, config.Name, wiring.Opening{
-			State: head.Sinks[config.Name].State, Guard: t.lease.Err, Owner: head.Owner, Delivery: book.Deliveries[config.Name],
+			State: record.State, Guard: t.lease.Err, Owner: head.Owner, Delivery: book.Deliveries[config.Name],
 			Rules: rules.present(), Exposed: rules.exposed, UntilCaughtUp: t.UntilCaughtUp,
 		})
 		if err != nil {

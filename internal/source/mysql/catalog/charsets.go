@@ -37,7 +37,7 @@ func (cs *Charsets) Named(ctx context.Context, conn *connect.Conn, name string) 
 			return nil, fmt.Errorf("reading character set %s: %w", name, err)
 		}
 		for _, row := range rows {
-			charset.Learn([]byte(row[0]), []byte(row[1]))
+			charset.Learn([]byte(row[0]), []byte(row[1]), []byte(row[2]))
 		}
 	}
 	cs.mu.Lock()

@@ -1,8 +1,10 @@
 package column
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
@@ -19,6 +21,8 @@ type Charset struct {
 	// sequence's big-endian number, since every vendor's tables differ a little.
 	short []rune
 	long  map[uint32]rune
+	// odd has the characters that the server does not turn back into each sequence that spells them.
+	odd map[rune]bool
 }
 
 // NewCharset returns a character set. Unless its MappingQuery is "", it needs that query's rows passed to Learn.
@@ -27,7 +31,7 @@ func NewCharset(name string, maxLen int) *Charset {
 	switch name {
 	case "binary", "utf8", "utf8mb3", "utf8mb4", "ucs2", "utf16", "utf16le", "utf32":
 	default:
-		c.short, c.long = make([]rune, 1<<(8*min(maxLen, 2))), map[uint32]rune{}
+		c.short, c.long, c.odd = make([]rune, 1<<(8*min(maxLen, 2))), map[uint32]rune{}, map[rune]bool{}
 	}
 	return c
 }
@@ -35,7 +39,7 @@ func NewCharset(name string, maxLen int) *Charset {
 // Binary reports whether values are bytes rather than text.
 func (c *Charset) Binary() bool { return c.Name == "binary" }
 
-// MappingQuery returns a statement that yields each byte sequence and its UTF-8.
+// MappingQuery returns a statement that yields each byte sequence, its UTF-8, and the sequence that the server makes of that.
 func (c *Charset) MappingQuery() string {
 	if c.short == nil {
 		return ""
@@ -56,20 +60,34 @@ func (c *Charset) MappingQuery() string {
 			WHERE w.n < 4 AND x.n < 10 AND y.n BETWEEN 129 AND 254 AND z.n < 10`
 	}
 	return fmt.Sprintf(`WITH d AS (%s), b AS (SELECT 16 * x.n + y.n AS n FROM d x, d y)
-		SELECT s, CONVERT(CONVERT(s USING %s) USING utf8mb4) FROM (%s) sequences`, strings.Join(digits, " UNION ALL "), c.Name, sequences)
+		SELECT s, CONVERT(CONVERT(s USING %[2]s) USING utf8mb4), CAST(CONVERT(CONVERT(CONVERT(s USING %[2]s) USING utf8mb4) USING %[2]s) AS BINARY)
+		FROM (%[3]s) sequences`, strings.Join(digits, " UNION ALL "), c.Name, sequences)
 }
 
 // Learn takes one row of MappingQuery.
-func (c *Charset) Learn(sequence, text []byte) {
+func (c *Charset) Learn(sequence, text, back []byte) {
 	r, size := utf8.DecodeRune(text)
 	if size == 0 || size != len(text) || r == '?' && string(sequence) != "?" {
 		return
+	}
+	if !bytes.Equal(sequence, back) {
+		c.odd[r] = true
 	}
 	if code := bigEndian(sequence); int(code) < len(c.short) {
 		c.short[code] = r
 	} else {
 		c.long[code] = r
 	}
+}
+
+// Lossy reports whether some stored text comes back from Unicode as other bytes.
+func (c *Charset) Lossy() bool {
+	return c.short != nil && (c.MaxLen > 1 || len(c.odd) > 0 || slices.Contains(c.short[1:], 0))
+}
+
+// Ambiguous reports whether UTF-8 text may have been read from other bytes than the server makes of it.
+func (c *Charset) Ambiguous(text []byte) bool {
+	return c.Lossy() && bytes.ContainsFunc(text, func(r rune) bool { return c.odd[r] || r == utf8.RuneError })
 }
 
 func bigEndian(sequence []byte) (code uint32) {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sluice/sluice/gateway"
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/connect"
 	"github.com/sluice/sluice/internal/source/mysql/sqltext"
 )
@@ -35,6 +36,8 @@ func (r *Reader) Ask(ctx context.Context, query string) (answer bool, err error)
 		return false, unfit(fmt.Errorf("the query took over %v", connect.BriefTime))
 	case err == nil && rows == 0:
 		return false, notBoolean
+	case connect.Code(err) != 0:
+		return false, source.WithoutValues(err)
 	}
 	return answer && err == nil, err
 }

@@ -50,7 +50,7 @@ func (t *openTable) lookups() (conditions []string, err error) {
 		}
 	}
 	for i, key := range t.split.Keys {
-		condition, err := hasKey(t.Table, key)
+		condition, err := t.hasKey(key)
 		if err != nil {
 			return nil, err
 		}
@@ -65,23 +65,27 @@ func (t *openTable) lookups() (conditions []string, err error) {
 }
 
 // hasKey returns the condition that a row has a key, or "" if none can.
-func hasKey(t *catalog.Table, key gateway.Key) (string, error) {
+func (t *openTable) hasKey(key gateway.Key) (string, error) {
 	if len(key) == 0 || len(key) != len(t.Key) {
 		return "", fmt.Errorf("the key of table %s: %w", t.TableName, source.ErrColumnsChanged)
 	}
 	terms := make([]string, len(key))
 	for i, value := range key {
-		if !wellSpelled(t, t.Key[i], value) {
+		if !wellSpelled(t.Table, t.Key[i], value) {
 			return "", nil
 		}
-		literal, err := keyLiteral(t, t.Key[i], value)
+		if charset := t.lossy[t.Key[i]]; charset != nil && charset.Ambiguous(value) {
+			terms[i] = readsAs(connect.Identifier(t.Columns[t.Key[i]].Name), value)
+			continue
+		}
+		literal, err := keyLiteral(t.Table, t.Key[i], value)
 		if errors.Is(err, source.ErrColumnsChanged) { // no such label
 			return "", nil
 		}
 		if err != nil {
 			return "", err
 		}
-		terms[i] = equality(t, t.Key[i], value, literal)
+		terms[i] = equality(t.Table, t.Key[i], value, literal)
 	}
 	return strings.Join(terms, " AND "), nil
 }

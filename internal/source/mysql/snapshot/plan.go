@@ -18,7 +18,7 @@ func (r *Reader) Bound(ctx context.Context, split gateway.Split, n int) (bound g
 	}
 	// It is not admitted: any key makes a bound, however far a replica lags.
 	err = r.open(ctx, split, nil, func(ctx context.Context, t *openTable) (err error) {
-		if t.Unsorted {
+		if t.only = t.faithful(); t.Unsorted {
 			bound, err = t.near(ctx, n)
 			if err != nil || bound == nil || !slices.EqualFunc(bound, split.Range.Through, bytes.Equal) {
 				return err
@@ -102,6 +102,7 @@ func (r *Reader) Last(ctx context.Context, split gateway.Split) (last gateway.Ke
 	}
 	split.Where = ""
 	err = r.open(ctx, split, r.admit, func(ctx context.Context, t *openTable) (err error) {
+		t.only = t.faithful()
 		last, err = t.descend(nil, 0, func(i int, sofar gateway.Key, within string) (gateway.Key, error) {
 			order := t.orderBy(t.Key[i:i+1], " DESC")
 			if t.KeyParts[i].Prefix {
@@ -111,6 +112,9 @@ func (r *Reader) Last(ctx context.Context, split gateway.Split) (last gateway.Ke
 			}
 			return t.first(ctx, order, within)
 		})
+		if err == nil {
+			last, err = t.unlessExceeded(ctx, last)
+		}
 		return err
 	})
 	return last, err

@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/mysql/catalog"
+	"github.com/sluice/sluice/internal/source/mysql/column"
 	"github.com/sluice/sluice/internal/source/mysql/connect"
 	"github.com/sluice/sluice/internal/source/mysql/sqltext"
 )
@@ -77,6 +78,9 @@ type openTable struct {
 	conn           *connect.Conn
 	split          gateway.Split
 	after, through keyTerms
+	// lossy has some of the key's columns, by index. Only, if not "", is a further condition of every scan.
+	lossy map[int]*column.Charset
+	only  string
 }
 
 // open calls use in a transaction that gives way to other sessions. That holds the table's
@@ -110,6 +114,9 @@ func (r *Reader) open(ctx context.Context, split gateway.Split, admit Admit, use
 		if t.through, err = spellKey(t.Table, split.Range.Through, "<", "<="); err != nil {
 			return err
 		}
+		if err := t.findLossy(ctx); err != nil {
+			return err
+		}
 		return use(ctx, t)
 	})
 	if errors.Is(err, source.ErrGaveWay) {
@@ -141,7 +148,7 @@ func (t *openTable) scan(ctx context.Context, columns []int, conditions []string
 	if t.KeyIndex != "" && (strings.TrimSpace(t.split.Where) == "" || len(t.split.Keys) > 0) { // a condition may be served better by another
 		query += " FORCE INDEX (" + connect.Identifier(t.KeyIndex) + ")"
 	}
-	query += whereClause(append(conditions, t.after.condition(), t.through.condition(), t.split.Where)...) + tail
+	query += whereClause(append(conditions, t.only, t.after.condition(), t.through.condition(), t.split.Where)...) + tail
 	var emitErr error
 	err = t.conn.Scan(ctx, query, func(values [][]byte) error {
 		row, err := formatter.format(values[:len(columns)])
@@ -156,7 +163,9 @@ func (t *openTable) scan(ctx context.Context, columns []int, conditions []string
 	case connect.Code(err) == gomysql.ER_TABLE_DEF_CHANGED:
 		return fmt.Errorf("table %s: %w", name, source.ErrColumnsChanged)
 	case t.split.Where != "" && isStatementError(err):
-		return whereProblem(name, err)
+		return whereProblem(name, source.WithoutValues(err))
+	case t.split.Where != "" && connect.Code(err) != 0:
+		return fmt.Errorf("reading table %s: %w", name, source.WithoutValues(err))
 	case err != nil:
 		return fmt.Errorf("reading table %s: %w", name, err)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/source/postgres/connect"
 )
 
@@ -51,7 +52,7 @@ func (r *Reader) Ask(ctx context.Context, query string) (answer bool, err error)
 		if err == nil && !answered {
 			return fmt.Errorf("%w, and returns no row", errNoBoolean)
 		}
-		return err
+		return source.WithoutValues(err)
 	})
 	return answer && err == nil, err
 }

@@ -121,7 +121,7 @@ func (s *scan) selectFrom(ctx context.Context, p part, what selection, visit fun
 			return stopped
 		})
 		if err != nil && s.split.Where != "" {
-			err = explainWhere(err, s.table.def.Name)
+			err = explainWhere(source.WithoutValues(err), s.table.def.Name)
 		}
 		return err
 	})
