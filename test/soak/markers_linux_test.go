@@ -43,4 +43,10 @@ func (r *round) judgeSwept() {
 	if err = errors.Join(err, rig.CheckMode(r.swept.mode, rig.WithoutMarkers(events))); err != nil {
 		r.t.Errorf("the swept sink in mode %s: %v", r.swept.mode, err)
 	}
+	// No fault may leave anything that verify takes for a difference.
+	if r.swept.kind == "kinesis" {
+		if report := r.p.Run(0, "verify", "--sink", sweptName).Stdout(); !strings.HasPrefix(report, "equal") {
+			r.t.Errorf("verify says: %s", report)
+		}
+	}
 }
