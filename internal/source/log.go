@@ -26,6 +26,9 @@ type Log interface {
 	// an earlier leader of the same owner still holds. Known has the tables'
 	// shapes at from, as far as they are known.
 	Stream(ctx context.Context, owner string, from Boundary, known []*gateway.Table) (Stream, error)
+	// Unread reads from a boundary to the log's present end, confirms none of it, and names the tables that it
+	// found changes of, also if it fails. It is for a Source that runs no Stream, and ends the owner's as a Stream does.
+	Unread(ctx context.Context, owner string, from Boundary) (map[gateway.TableName]bool, error)
 	// Passed returns a token that covers at least every transaction that any of
 	// this Log's streams has begun to hand out. It is called about once a second.
 	Passed(ctx context.Context) ([]byte, error)

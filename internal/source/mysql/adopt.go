@@ -41,41 +41,29 @@ func (s *Source) Adoptable(ctx context.Context, t source.Takeover) (adoption sou
 	return adoption, err
 }
 
-// Adopt has nothing to mark. It starts a stream, since only then does MariaDB look for a GTID in its binlog.
+// trialTime is long enough to meet rows that were logged under the other tool's settings, since those come first.
+const trialTime = 5 * time.Second
+
+// Adopt has nothing to mark. It reads some of the log, to refuse a position that would stop the first
+// streamer, and since only then does MariaDB look for a GTID in its binlog.
 func (s *Source) Adopt(ctx context.Context, t source.Takeover) (source.Adoption, error) {
 	adoption, err := s.Adoptable(ctx, t)
 	if err != nil {
 		return adoption, err
 	}
 	s.visibility.Reset()
-	stream, err := s.Stream(ctx, t.Owner, adoption.At, nil)
-	if err != nil {
-		return adoption, position.Unusable(t.GTIDs, err)
-	}
 	defer s.visibility.Reset()
-	defer stream.Close()
-	return adoption, s.tryLog(ctx, stream)
-}
-
-// trialTime is long enough to meet rows that were logged under the other tool's settings, since those come first.
-const trialTime = 5 * time.Second
-
-// tryLog refuses a position whose log would stop the first streamer.
-func (s *Source) tryLog(ctx context.Context, stream source.Stream) error {
-	watermark, err := s.HighWatermark(ctx)
-	if err != nil {
-		return err
-	}
 	trial, cancel := context.WithTimeout(ctx, trialTime)
 	defer cancel()
-	for batch := new(source.Batch); err == nil && (batch.End == nil || !s.Reached(*batch.End, watermark)); {
-		err = stream.Next(trial, batch)
-	}
-	if unreadable, ok := errors.AsType[*gateway.Problem](err); ok {
-		return &gateway.Problem{
+	_, err = s.Unread(trial, t.Owner, adoption.At)
+	if unreadable, ok := errors.AsType[*gateway.Problem](err); ok && !errors.Is(err, source.ErrPositionLost) {
+		return adoption, &gateway.Problem{
 			Err: fmt.Errorf("the binlog after that GTID set cannot be read: %s", unreadable.Err.Error()),
 			Fix: "once `sluice check` passes, let the other tool read on past this moment, stop it again, and adopt its new set",
 		}
 	}
-	return ctx.Err()
+	if trial.Err() != nil {
+		return adoption, ctx.Err()
+	}
+	return adoption, position.Unusable(t.GTIDs, err)
 }

@@ -88,6 +88,11 @@ func (s *Source) Stream(ctx context.Context, owner string, from source.Boundary,
 	return s.replication.Stream(ctx, owner, from, known)
 }
 
+// Unread names the tables that have changes after a boundary.
+func (s *Source) Unread(ctx context.Context, owner string, from source.Boundary) (map[gateway.TableName]bool, error) {
+	return source.ReadUnread(ctx, s, from, func() (source.Stream, error) { return s.replication.Skim(ctx, owner, from) })
+}
+
 // Passed returns a token for the transactions that streams have begun to hand out.
 func (s *Source) Passed(ctx context.Context) ([]byte, error) { return s.visibility.Passed(ctx) }
 

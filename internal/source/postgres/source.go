@@ -114,6 +114,11 @@ func (s *Source) Stream(ctx context.Context, owner string, from source.Boundary,
 	return s.replication.Stream(ctx, owner, from, known)
 }
 
+// Unread names the tables that have changes after a boundary.
+func (s *Source) Unread(ctx context.Context, owner string, from source.Boundary) (map[gateway.TableName]bool, error) {
+	return source.ReadUnread(ctx, s, from, func() (source.Stream, error) { return s.replication.Stream(ctx, owner, from, nil) })
+}
+
 // Passed returns the transactions that were handed out and are not visible yet: usually none.
 func (s *Source) Passed(ctx context.Context) ([]byte, error) { return s.visibility.Passed(ctx) }
 

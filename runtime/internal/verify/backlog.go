@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/source"
 	"github.com/sluice/sluice/internal/state/ledger"
 )
 
@@ -41,8 +40,8 @@ func (v *verifier) findBacklog(ctx context.Context) *backlog {
 	v.Progress(Progress{Step: "looking for changes that were not sent"})
 	ctx, cancel := context.WithTimeoutCause(ctx, backlogTime, errors.New("the log is long"))
 	defer cancel()
-	b := &backlog{tables: map[gateway.TableName]bool{}}
-	if b.unknown = v.readBacklog(ctx, b.tables); ctx.Err() != nil {
+	b := &backlog{}
+	if b.tables, b.unknown = v.readBacklog(ctx); ctx.Err() != nil {
 		b.unknown = context.Cause(ctx)
 	}
 	if problem, ok := errors.AsType[*gateway.Problem](b.unknown); ok {
@@ -51,38 +50,21 @@ func (v *verifier) findBacklog(ctx context.Context) *backlog {
 	return b
 }
 
-func (v *verifier) readBacklog(ctx context.Context, changed map[gateway.TableName]bool) error {
+func (v *verifier) readBacklog(ctx context.Context) (map[gateway.TableName]bool, error) {
 	head := &v.book.Head
 	if delivery := v.book.Deliveries[v.Sink.Name]; delivery != nil && delivery.Segments != nil {
-		return errors.New("the sink's buffer is not empty")
+		return nil, errors.New("the sink's buffer is not empty")
 	}
-	watermark, err := v.Source.HighWatermark(ctx)
-	if err != nil || v.Source.Reached(head.Boundary, watermark) {
-		return err
-	}
-	// A stream ends any other of its owner's.
+	// A read of the log ends any other of its owner's.
 	if book, view, err := ledger.Read(ctx, v.Store); err != nil {
-		return err
+		return nil, err
 	} else if view.Leader != "" || book.Head.Boundary != head.Boundary {
-		return errors.New("one has only just started")
+		return nil, errors.New("one has only just started")
 	}
 	log, err := v.OpenSource()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer log.Close()
-	stream, err := log.Stream(ctx, head.Owner, head.Boundary, nil)
-	if err != nil {
-		return err
-	}
-	defer stream.Close()
-	for batch := new(source.Batch); batch.End == nil || !log.Reached(*batch.End, watermark); {
-		if err := stream.Next(ctx, batch); err != nil {
-			return err
-		}
-		for _, change := range batch.Changes {
-			changed[change.Table.TableName] = true
-		}
-	}
-	return nil
+	return log.Unread(ctx, head.Owner, head.Boundary)
 }
