@@ -329,8 +329,8 @@ func TestVerifyJudgesOnlyWhatASinkStillHas(t *testing.T) {
 
 func TestVerifyKnowsAnEmptyTableAndTheStreamersRules(t *testing.T) {
 	t.Parallel()
-	s := newStory(t, testbed.NewDatabase(t, testbed.MariaDB), rig.Config{Snapshot: `pause_when = "select count(*) > 0 from pause"`, Tables: []string{"a", "b"}},
-		"create table a (id int primary key, email text)", "create table b (id int primary key)", "insert into b values (1)", "create table pause (n int)")
+	s := newStory(t, testbed.NewDatabase(t, testbed.MariaDB), rig.Config{},
+		"create table a (id int primary key, email text)", "create table b (id int primary key)", "insert into b values (1)")
 	s.start()
 	s.await(snapshotsDone)
 	s.DB.AdminExec(t, "set statement sql_log_bin = 0 for insert into a values (1, 'hunter2')")
@@ -343,10 +343,8 @@ func TestVerifyKnowsAnEmptyTableAndTheStreamersRules(t *testing.T) {
 	s.Sinks[0].Lines = ""
 	s.Write()
 
-	s.exec("insert into pause values (1)")
-	s.Run(0, "snapshot", "--table", s.DB.Table("a"))
+	s.Run(0, "snapshot", "--table", s.DB.Table("a"), "--where", "sleep(60) = id")
 	s.Run(0, "snapshot", "--pause", "--wait")
-	s.exec("delete from pause")
 	s.said(s.Run(1, "verify", "--repair"), "paused", "--resume")
 	s.Run(0, "snapshot", "--cancel", "--wait")
 
