@@ -136,9 +136,10 @@ func (c *Catalog) apply(l *look) error {
 		}
 	}
 	c.takeNews()
-	for table := range c.stale {
-		if l.number == 1 {
-			c.config.Machine.Fence(table.record.Name) // the checkpoint may lie before the cause
+	if l.number == 1 {
+		// The checkpoint may lie before an unlogged change, of which a table that awaited its snapshot keeps no record.
+		for name := range listed {
+			c.config.Machine.Fence(name)
 		}
 	}
 	if l.differs {

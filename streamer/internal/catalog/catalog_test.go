@@ -266,13 +266,23 @@ func TestADriftOutdatesASnapshotThatHasBegun(t *testing.T) {
 func TestAStaleTableIsNotReadUntilTheCheckpointHasPassedItsOlderChanges(t *testing.T) {
 	r := running(t, items)
 	r.pipeline.Snapshot.OnStale = gateway.SnapshotWhenStale
+	r.config.Machine.Stored(r.loop.Now(), r.config.Machine.Marks.Add())
 	r.step(source.Step{Kind: source.Altered, Table: items.TableName, Drifts: []source.Drift{{Reason: "why"}}})
 	r.look()
+	r.wantFenced()
+}
+
+// A table that changed unlogged while it awaited a snapshot is not stale, so the next leader cannot tell it from others.
+func TestNoTableIsReadUntilTheCheckpointHasPassedTheLeadersStart(t *testing.T) {
+	newRig(t, items).start().wantFenced()
+}
+
+func (r *rig) wantFenced() {
 	m := r.config.Machine
-	parttest.Equal(t, "what is done at first", m.Next(r.loop.Now(), &machine.Point{}), nil)
+	parttest.Equal(r.t, "what is done at first", m.Next(r.loop.Now(), &machine.Point{}), nil)
 	m.Stored(r.loop.Now(), m.Marks.Add())
 	if _, planned := m.Next(r.loop.Now(), &machine.Point{}).(machine.Plan); !planned {
-		t.Error("the snapshot does not start")
+		r.t.Error("the snapshot does not start")
 	}
 }
 
