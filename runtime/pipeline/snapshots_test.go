@@ -209,10 +209,17 @@ func TestLowWatermarkWaitsForACommitThatIsLoggedButNotVisible(t *testing.T) {
 		r.must(err)
 
 		gate := newGate()
-		stop := r.start(pipeline.WithHooks(snapshotter.Hooks{PreLowWatermark: func(context.Context, gateway.Split, *sql.Conn) error {
-			gate.once.Do(func() { close(gate.reached) })
+		stop := r.start(pipeline.WithHooks(snapshotter.Hooks{PreLowWatermark: func(_ context.Context, split gateway.Split, _ *sql.Conn) error {
+			if split.Where == "" {
+				gate.once.Do(func() { close(gate.reached) })
+			}
 			return nil
 		}}))
+		// No attempt starts before a leader's first checkpoint, which the invisible commit would hold up.
+		client := r.open()
+		first, err := client.Snapshot(r.context(), pipeline.SnapshotRequest{Where: "false"})
+		r.must(err)
+		r.must(client.Wait(r.context(), first, nil))
 		standby.SetSynchronous(t, true)
 		standby.Pause()
 		committed := make(chan error)
@@ -221,14 +228,13 @@ func TestLowWatermarkWaitsForACommitThatIsLoggedButNotVisible(t *testing.T) {
 			committed <- err
 		}()
 		testbed.Eventually(t, "the invisible commit to be sent", func() bool { return history(r.events("out"), "t", 1) == "u1" })
-		client := r.open()
 		id, err := client.Snapshot(r.context(), pipeline.SnapshotRequest{})
 		r.must(err)
 		gate.await(r)
 		// An attempt that did not wait would have read v = 0 within these round trips.
 		for range 20 {
-			if s := r.status().Snapshots[0]; s.State == "done" {
-				t.Fatalf("the snapshot ended while a sent commit was invisible: %+v", s)
+			if s := r.status().Snapshots; len(s) > 1 && s[1].State == "done" || history(r.events("out"), "t", 1) != "u1" {
+				t.Fatalf("the snapshot went on while a sent commit was invisible: %+v", s)
 			}
 		}
 		standby.Resume()

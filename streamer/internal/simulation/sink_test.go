@@ -232,7 +232,7 @@ func (p *producer) tick(w *world) {
 		if !e.acked && (barrier && i == 0 || !barrier && !busy[order]) {
 			switch {
 			case w.fault(4): // this entry of the batch is refused
-			case w.fault(12): // no answer
+			case w.fault(12), w.without == settleTime && w.fault(2): // no answer
 				e.settledAt = w.now + settleTicks
 				if w.random.IntN(4) > 0 {
 					// The latest landings are the most dangerous, so they are common.

@@ -93,6 +93,13 @@ func (w *world) pipeline() *gateway.Pipeline {
 // run plays one history, and returns the first promise that it breaks.
 func run(seed uint64, semantics gateway.Semantics, without safeguard) error {
 	w := newWorld(seed, semantics, without)
+	// These guard rows that functions write, and a sweep or a buffer seldom leaves their loss to be seen.
+	if without == settleTime || without == wholeReplay {
+		w.direct, w.markers, w.sinks[0].buffered = true, false, false
+	}
+	if without == settleTime {
+		w.checkpointInterval, w.snapshot.PauseWhen, w.sinks[0].shaped = looptest.Tick, "", false
+	}
 	if err := w.play(); err != nil {
 		return err
 	}
