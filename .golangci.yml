@@ -81,6 +81,7 @@ linters:
             - github.com/sluice/sluice/internal/durable
             - github.com/sluice/sluice/internal/expr$
             - github.com/sluice/sluice/internal/format$
+            - github.com/sluice/sluice/internal/format/compress
             - github.com/sluice/sluice/internal/format/convention
             - github.com/sluice/sluice/internal/format/formats
             - github.com/sluice/sluice/internal/format/value
@@ -165,6 +166,7 @@ linters:
             - github.com/sluice/sluice/internal/destination
             - github.com/sluice/sluice/internal/durable
             - github.com/sluice/sluice/internal/format$
+            - github.com/sluice/sluice/internal/format/compress
             - github.com/sluice/sluice/internal/format/convention
             - github.com/sluice/sluice/internal/format/formats
             - github.com/sluice/sluice/internal/transport

@@ -34,6 +34,15 @@ const (
 	PackBatch Packing = "batch"
 )
 
+// Compression says how each message is compressed. The zero value is not at all.
+type Compression string
+
+// The compressions.
+const (
+	Gzip Compression = "gzip"
+	Zstd Compression = "zstd"
+)
+
 // Partitioning says what chooses an event's lane.
 type Partitioning string
 
@@ -74,6 +83,8 @@ type Sink struct {
 	Buffer      string
 	BufferLimit int64
 	Registry    *Registry
+	// Compression needs PackBatch, in the formats that can be packed.
+	Compression Compression
 }
 
 // IsLocal reports whether only the streamer's own process can write to the sink.

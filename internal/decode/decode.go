@@ -18,6 +18,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/destination"
 	"github.com/sluice/sluice/internal/format"
+	"github.com/sluice/sluice/internal/format/compress"
 	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/internal/format/formats"
 	"github.com/sluice/sluice/internal/transport/awscall"
@@ -110,6 +111,8 @@ func (d *Decoder) decode(ctx context.Context, m *destination.Message) (events []
 		return nil, err
 	case isPointer:
 		body, err = d.fetch(ctx, pointer)
+	case !d.Bare && compress.Is(body):
+		body, err = compress.Expand(nil, body)
 	case d.binary && m.Text:
 		body, err = base64.StdEncoding.AppendDecode(nil, bytes.TrimSpace(body))
 	case d.Bare && m.Line:

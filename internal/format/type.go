@@ -85,5 +85,23 @@ func (t *Type) Conflicts(sink *gateway.Sink) []declare.Conflict {
 			Fix:       "use PackNone and LowLatency, or another format",
 		})
 	}
+	if t.Bare && sink.Compression != "" {
+		conflicts = append(conflicts, declare.Conflict{
+			Attribute: "compression",
+			Summary:   fmt.Sprintf("Format %s cannot be compressed", name),
+			Advice:    "Each message is its body, byte for byte. Remove compression, or use another format.",
+			Cause:     fmt.Sprintf("the %s messages of sink %q cannot be compressed", name, sink.Name),
+			Fix:       "leave Compression empty, or use another format",
+		})
+	}
+	if !t.Bare && !t.Single && sink.Compression != "" && sink.Packing != gateway.PackBatch && sink.Mode != gateway.TxnConsistent {
+		conflicts = append(conflicts, declare.Conflict{
+			Attribute: "compression",
+			Summary:   `compression needs packing = "batch"`,
+			Advice:    `One event alone hardly shrinks. Set packing = "batch", or remove compression.`,
+			Cause:     fmt.Sprintf("sink %q compresses messages that it does not pack", sink.Name),
+			Fix:       "use PackBatch, or leave Compression empty",
+		})
+	}
 	return conflicts
 }

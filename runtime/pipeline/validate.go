@@ -146,6 +146,7 @@ func validateSink(s *gateway.Sink, earlier []gateway.Sink) error {
 		usableName("a sink", s.Name),
 		oneOf("Mode"+of, s.Mode, gateway.LowLatency, gateway.DDLConsistent, gateway.TxnConsistent),
 		oneOf("Packing"+of, s.Packing, gateway.PackNone, gateway.PackBatch),
+		oneOf("Compression"+of, cmp.Or(s.Compression, gateway.Gzip), gateway.Gzip, gateway.Zstd),
 		oneOf("PartitionBy"+of, s.PartitionBy, gateway.ByKey, gateway.ByTable, gateway.ByPipeline),
 		refuseIf(s.Lanes < 0, "Lanes"+of+" is negative", "make it positive, or zero for its default"),
 		refuseIf(s.SnapshotMarkers && !s.TakesOp(gateway.OpRead), "Ops"+of+" lack OpRead, so it has no snapshots to mark", "add OpRead, or leave SnapshotMarkers off"),

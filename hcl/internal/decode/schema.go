@@ -77,7 +77,7 @@ var Schema = map[string]Kind{
 	},
 	"sink": {
 		Labels:     []string{"type", "name"},
-		Attributes: []string{"mode", "format", "packing", "partition_by", "lanes", "tables", "ops", "snapshot_markers", "buffer", "buffer_limit"},
+		Attributes: []string{"mode", "format", "packing", "compression", "partition_by", "lanes", "tables", "ops", "snapshot_markers", "buffer", "buffer_limit"},
 		Types:      sinkTypes(),
 		Blocks:     []string{"registry", "table"},
 		Example:    `sink "stdout" "out" {}`,

@@ -19,6 +19,8 @@ var (
 	registryName = regexp.MustCompile(`^(arn:[\w-]+:glue:[\w-]+:\d+:registry/)?[\w$#.-]{1,255}$`)
 )
 
+const noCompression gateway.Compression = "none"
+
 func (b *block) sink() {
 	s := gateway.Sink{
 		Type:        b.variant,
@@ -26,12 +28,16 @@ func (b *block) sink() {
 		Mode:        choice(b, "mode", gateway.LowLatency, gateway.DDLConsistent, gateway.TxnConsistent),
 		Format:      gateway.Format(choice(b, "format", formats.Table.Names()...)),
 		Packing:     choice(b, "packing", gateway.PackNone, gateway.PackBatch),
+		Compression: choice(b, "compression", gateway.Gzip, gateway.Zstd, noCompression),
 		PartitionBy: choice(b, "partition_by", gateway.ByKey, gateway.ByTable, gateway.ByPipeline),
 		Lanes:       b.count("lanes", MaxLanes),
 		Overflow:    b.matching("overflow", overflowURL, `It must be a place on S3, such as "s3://bucket/prefix".`),
 		Ops:         sinkOps(b),
 
 		SnapshotMarkers: b.isTrue("snapshot_markers"),
+	}
+	if s.Compression == noCompression {
+		s.Compression = ""
 	}
 	if s.SnapshotMarkers && len(s.Ops) > 0 && !s.TakesOp(gateway.OpRead) {
 		b.Mistake(b.at("snapshot_markers"), "A sink without r gets no snapshots", `Add "r" to ops, or remove snapshot_markers.`)

@@ -36,6 +36,9 @@ type output struct {
 	// maxBody is what limit last returned. Behind a buffer it may have been assumed.
 	maxBody int
 	limit   func() int
+	framing producers.Framing
+	// squeezer is nil unless the sink compresses.
+	squeezer *squeezer
 	// uploader is nil unless the sink has overflow.
 	uploader *uploader
 	// passFullQueue keeps a flush from waiting for room. It is set for the little that Seal and the announcer add.
@@ -77,11 +80,13 @@ func (o *output) send(ctx context.Context, p *parcel) error {
 		return posesAsPointer(p)
 	}
 	if poses || len(p.body)+labels > o.maxBody {
-		pointer, err := o.overflow(ctx, p, labels)
-		if err != nil {
-			return err
+		if message.Body, message.Verbatim = o.squeezer.squeeze(p.body), true; message.Body == nil {
+			pointer, err := o.overflow(ctx, p, labels)
+			if err != nil {
+				return err
+			}
+			message.Body = pointer.Append(nil)
 		}
-		message.Body, message.Verbatim = pointer.Append(nil), true
 	}
 	o.unflushed += len(p.body) + labels
 	if err := o.producer.Send(message); err != nil || o.unflushed < flushEvery {
@@ -99,7 +104,7 @@ func (o *output) appendName(dst []byte, change *gateway.Change) []byte {
 // overflow stores a parcel that no message can hold, and returns what takes its place.
 func (o *output) overflow(ctx context.Context, p *parcel, labels int) (convention.Pointer, error) {
 	if o.uploader == nil || p.change == nil {
-		return convention.Pointer{}, tooLarge(p, o.maxBody-labels)
+		return convention.Pointer{}, tooLarge(p, o.maxBody-labels, o.squeezer)
 	}
 	// What came before need not wait for the upload.
 	if err := o.producer.Flush(); err != nil {

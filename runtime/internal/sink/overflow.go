@@ -63,13 +63,24 @@ func (u *uploader) put(ctx context.Context, name string, body []byte) error {
 	}
 }
 
-func tooLarge(p *parcel, limit int) error {
+func tooLarge(p *parcel, limit int, s *squeezer) error {
 	what, fix := "a control event", "raise the destination's limit on the size of a message"
 	if change := p.change; change != nil {
 		what = fmt.Sprintf("an event of table %s (%s)", change.Table.TableName, shape.DescribeKey(change))
 		fix = `set overflow = "s3://bucket/prefix" on the sink, or leave the large column out with exclude_columns; then start Sluice again, without a reset`
 	}
-	return &gateway.Problem{Err: fmt.Errorf("%s is too large: it has %d bytes, and a message holds %d", what, len(p.body), limit), Fix: fix}
+	holds := fmt.Sprintf("a message holds %d", limit)
+	switch {
+	case s == nil:
+	case len(p.body) > s.most():
+		holds = fmt.Sprintf("readers expand a compressed message to at most %d", s.most())
+		if s.limits().MessageBytes == 0 {
+			fix = "remove compression, or leave the large column out with exclude_columns; then start Sluice again, without a reset"
+		}
+	default:
+		holds = fmt.Sprintf("does not compress into a message of %d", s.limits().MessageBytes)
+	}
+	return &gateway.Problem{Err: fmt.Errorf("%s is too large: it has %d bytes, and %s", what, len(p.body), holds), Fix: fix}
 }
 
 func labelsTooLarge(p *parcel, size, limit int) error {

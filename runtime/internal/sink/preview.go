@@ -44,6 +44,7 @@ type previewLine struct {
 func NewPreview(ctx context.Context, pipeline *gateway.Pipeline, config gateway.Sink, env Env, table *gateway.Table, wanted int) (*Preview, error) {
 	// The mode adds only control events, and no row has an earlier one to differ from.
 	config.Mode, config.Rules = gateway.LowLatency, slices.Clone(config.Rules)
+	config.Compression = "" // what a reader expands is what is shown
 	for i := range config.Rules {
 		config.Rules[i].WhenChanged = nil
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
+	"github.com/sluice/sluice/internal/format/compress"
 	"github.com/sluice/sluice/internal/shaper"
 	"github.com/sluice/sluice/internal/wiring"
 	"github.com/sluice/sluice/producers"
@@ -75,14 +76,14 @@ func (t *Target) newSink(options Options, newProducer func(producers.Options) pr
 	if t.format.Bare {
 		s.encoder = newCustom(s.shaper, t.kind.Refuses, s.output)
 	} else {
-		s.encoder = newEncoder(config.Mode, lanes, t.limits().PackedBody(framing), s.codec, s.output)
+		s.encoder = newEncoder(config.Mode, lanes, t.limits().PackedBody(s.output.framing), s.codec, s.output)
 	}
 	s.announcer.Go(s.announceLate)
 	return s
 }
 
 // newOutput starts a producer, with the decorators that the sink needs.
-func (t *Target) newOutput(newProducer func(producers.Options) producers.Producer, framing producers.Framing, life *life, background bool) *output {
+func (t *Target) newOutput(newProducer func(producers.Options) producers.Producer, own producers.Framing, life *life, background bool) *output {
 	observer := t.meter.observer()
 	observer.Stopped = func(cause error) { _ = life.fail(cause) }
 	if live, failing := t.buffer.Load(), observer.Failing; live != nil && background {
@@ -93,7 +94,12 @@ func (t *Target) newOutput(newProducer func(producers.Options) producers.Produce
 			}
 		}
 	}
-	o := &output{limit: func() int { return t.limits().MaxBody(framing) }}
+	framing := compressed(own, compress.By(t.config.Compression))
+	o := &output{framing: framing, limit: func() int { return t.limits().MaxBody(framing) }}
+	if t.config.Compression != "" {
+		o.squeezer = &squeezer{framing: framing, limits: t.limits}
+		o.limit = func() int { return min(t.limits().MaxBody(framing), o.squeezer.most()) }
+	}
 	o.maxBody = o.limit()
 	o.producer = newProducer(producers.Options{
 		Lanes: t.config.Lanes, Pack: t.packs, Framing: framing, SettleTime: t.pipeline.SettleTime,
@@ -107,7 +113,7 @@ func (t *Target) newOutput(newProducer func(producers.Options) producers.Produce
 		o.idSuffix = idSuffix(t.pipeline, &t.config)
 	}
 	if t.overflow != nil {
-		o.uploader = &uploader{bucket: t.overflow, folder: t.pipeline.Name + "/" + t.config.Name, framing: framing, meter: t.meter, life: life}
+		o.uploader = &uploader{bucket: t.overflow, folder: t.pipeline.Name + "/" + t.config.Name, framing: own, meter: t.meter, life: life}
 	}
 	return o
 }
