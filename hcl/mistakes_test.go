@@ -74,6 +74,8 @@ var mistakes = []struct {
 	{file{sink: `tables = ["other.*"]`}, "does not capture"},
 	{file{sink: "format = \"avro\"\nmode = \"ddl_consistent\""}, "Avro has no DDL"},
 	{file{sink: "format = \"avro\"\npacking = \"batch\""}, "cannot be packed"},
+	{file{sink: `compression = "zstd"`}, `needs packing = "batch"`},
+	{file{sink: "packing = \"batch\"\ncompression = \"zst\""}, `Did you mean "zstd"?`},
 	{file{sink: "mode = \"txn_consistent\"\npacking = \"none\""}, "always packs"},
 	{file{sink: "mode = \"txn_consistent\"\nlanes = 4"}, "one lane by default"},
 	{file{sink: "partition_by = \"pipeline\"\nlanes = 4"}, "has one lane"},

@@ -43,6 +43,8 @@ func TestNewRefusesWhatWouldWeakenAPromise(t *testing.T) {
 		`a sink cannot be named ""`:          func(p *gateway.Pipeline) { p.Sinks[0].Name = "" },
 		`Mode of sink "a" cannot be "txn"`:   func(p *gateway.Pipeline) { p.Sinks[0].Mode = "txn" },
 		`Packing of sink "a"`:                func(p *gateway.Pipeline) { p.Sinks[0].Packing = "all" },
+		`Compression of sink "a"`:            func(p *gateway.Pipeline) { p.Sinks[0].Compression = "lz4" },
+		"that it does not pack":              func(p *gateway.Pipeline) { p.Sinks[0].Compression = gateway.Gzip },
 		`PartitionBy of sink "a"`:            func(p *gateway.Pipeline) { p.Sinks[0].PartitionBy = "row" },
 		`Lanes of sink "a"`:                  func(p *gateway.Pipeline) { p.Sinks[0].Type, p.Sinks[0].Lanes = "kinesis", -1 },
 		"cannot be packed":                   func(p *gateway.Pipeline) { p.Sinks[0].Format, p.Sinks[0].Packing = gateway.Avro, gateway.PackBatch },

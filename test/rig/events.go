@@ -6,10 +6,32 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+
+	"github.com/sluice/sluice/internal/format/compress"
 )
 
-// Messages returns the bodies that a sink has stored, in the order of storing. A file's are its whole lines.
+// Messages returns the bodies that a sink has stored, in the order of storing, and expanded. A file's are its whole lines.
 func (p *Pipeline) Messages(sink string) (bodies [][]byte) {
+	p.t.Helper()
+	bodies = p.stored(sink)
+	for i, frame := range bodies {
+		if !compress.Is(frame) {
+			continue
+		}
+		body, known := p.expanded.Load(string(frame))
+		if !known {
+			var err error
+			if body, err = compress.Expand(nil, frame); err != nil {
+				p.t.Fatalf("message %d of sink %s: %v", i, sink, err)
+			}
+			p.expanded.Store(string(frame), body)
+		}
+		bodies[i] = body.([]byte)
+	}
+	return bodies
+}
+
+func (p *Pipeline) stored(sink string) (bodies [][]byte) {
 	p.t.Helper()
 	if stream := p.Cloud.Stream(sink); stream != nil {
 		for _, record := range stream.Records() {

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/sluice/sluice/test/fakeaws"
 	"github.com/sluice/sluice/test/testbed"
@@ -61,12 +62,14 @@ type Pipeline struct {
 	Env []string
 
 	t testbed.TB
+	// expanded has each frame's message, since tests read a sink again and again.
+	expanded *sync.Map
 }
 
 // New writes a pipeline file, named after the database, and starts what it needs of AWS.
 func New(t testbed.TB, db *testbed.Database, config Config) *Pipeline {
 	t.Helper()
-	p := &Pipeline{Config: config, DB: db, Cloud: fakeaws.Start(t), Dir: testbed.TempDir(t), t: t}
+	p := &Pipeline{Config: config, DB: db, Cloud: fakeaws.Start(t), Dir: testbed.TempDir(t), t: t, expanded: new(sync.Map)}
 	p.File = filepath.Join(p.Dir, "sluice.hcl")
 	p.Write()
 	if config.Functions > 0 {

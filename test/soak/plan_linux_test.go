@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -36,7 +37,9 @@ type plan struct {
 
 type sink struct {
 	kind, mode, packing, partition string
-	buffered                       bool
+	// compression applies wherever the sink packs.
+	compression string
+	buffered    bool
 }
 
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
@@ -74,7 +77,19 @@ func newPlan(seed uint64) *plan {
 		p.shaped = &sink{kind: pick(random, "kinesis", "sqs"), mode: pick(random, modes...), packing: pick(random, "none", "batch"), partition: "key", buffered: chance(30)}
 	}
 	p.swept = sink{kind: pick(random, "kinesis", "sqs"), mode: pick(random, modes...), packing: pick(random, "none", "batch"), partition: "key", buffered: chance(40)}
+	for _, s := range append([]*sink{p.shaped, &p.swept}, pointersTo(p.sinks)...) {
+		if s != nil {
+			s.compression = pick(random, "none", "gzip", "zstd")
+		}
+	}
 	return p
+}
+
+func pointersTo(sinks []sink) (pointers []*sink) {
+	for i := range sinks {
+		pointers = append(pointers, &sinks[i])
+	}
+	return pointers
 }
 
 func (p *plan) has(kind string) bool {
@@ -94,7 +109,11 @@ func (p *plan) semantics() string {
 
 func (s sink) block() rig.Sink {
 	lines := fmt.Sprintf("mode = %q\n", s.mode)
+	compression := fmt.Sprintf("compression = %q\n", cmp.Or(s.compression, "none"))
 	if s.kind == "file" {
+		if s.packing == "batch" {
+			lines += "packing = \"batch\"\n" + compression
+		}
 		return rig.Sink{Type: s.kind, Lines: lines}
 	}
 	// One lane without packing moves one event per round trip, which the writers would outrun.
@@ -102,6 +121,9 @@ func (s sink) block() rig.Sink {
 		s.packing = "batch"
 	}
 	lines += fmt.Sprintf("packing = %q\npartition_by = %q\n", s.packing, s.partition)
+	if s.packing == "batch" {
+		lines += compression
+	}
 	if s.buffered {
 		lines += fmt.Sprintf("buffer = \"s3://%s/soak\"\n", bufferBucket)
 	}

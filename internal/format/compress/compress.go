@@ -14,8 +14,8 @@ import (
 const (
 	// MaxExpanded is the most that a frame may hold. Writers keep to it, and readers refuse more.
 	MaxExpanded = 64 << 20
-	// Overhead is the most that a frame adds to 10 MiB that do not compress, which is Kinesis's largest record.
-	Overhead = 1024
+	// Overhead is the most that a frame adds to a megabyte that does not compress.
+	Overhead = 128
 
 	// encoders bounds how many messages are compressed at once, since each encoder holds megabytes.
 	encoders  = 2

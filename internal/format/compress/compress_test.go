@@ -77,7 +77,7 @@ func TestExpansionIsBounded(t *testing.T) {
 }
 
 func TestNoiseGrowsByNoMoreThanOverhead(t *testing.T) {
-	noise := make([]byte, 10<<20)
+	noise := make([]byte, 1e6)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	each(t, func(t *testing.T, frame compress.Func) {
 		if more := len(frame(nil, noise)) - len(noise); more > compress.Overhead {

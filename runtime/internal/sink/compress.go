@@ -23,7 +23,7 @@ func compressed(own producers.Framing, frame compress.Func) producers.Framing {
 	}
 }
 
-// squeezer is for the parcels of a compressing sink that would not fit in a message as they are.
+// squeezer is for the parcels of a compressing sink that might not fit in a message as they are.
 type squeezer struct {
 	framing producers.Framing
 	limits  func() producers.Limits
@@ -31,6 +31,14 @@ type squeezer struct {
 
 // most is the size of the largest parcel that readers will expand.
 func (s *squeezer) most() int { return compress.MaxExpanded - s.framing.Overhead }
+
+// sure is the size of the largest parcel that fits however badly it compresses.
+func (s *squeezer) sure() int {
+	if limits := s.limits(); limits.MessageBytes > 0 {
+		return limits.PackedBody(s.framing)
+	}
+	return s.most()
+}
 
 // squeeze returns a parcel's message as it is stored, or nil if that is still too large.
 func (s *squeezer) squeeze(body []byte) []byte {

@@ -28,26 +28,31 @@ func TestModes(t *testing.T) {
 					continue
 				}
 				seed++
-				random := rand.New(rand.NewPCG(seed, 2))
+				plainRandom, compressingRandom := rand.New(rand.NewPCG(seed, 2)), rand.New(rand.NewPCG(seed, 3))
 				config := gateway.Sink{Type: kind, Mode: mode, Format: f, PartitionBy: gateway.ByKey, Lanes: 4, Overflow: "s3://big"}
 				if seed%2 == 0 {
 					config.Packing = gateway.PackBatch
 				}
-				t.Run(fmt.Sprint(kind, "/", mode, "/", f), func(t *testing.T) {
-					t.Parallel()
-					r := newRig(t, config)
-					r.queue.SetAttribute("MaximumMessageSize", "2048") // brings fragments and overflow
-					r.start(sink.Options{}).cloud.SetFaults(fakeaws.Faults{Seed: random.Uint64(), EntryFailure: 0.2})
-					w := runWorkload(r, random)
-					if checkBarriers(r, w); mode != gateway.LowLatency {
-						checkLanes(r)
-					}
-					if mode == gateway.TxnConsistent {
-						checkTransactions(r, w)
-					}
-				})
+				t.Run(fmt.Sprint(kind, "/", mode, "/", f), func(t *testing.T) { checkMode(t, config, plainRandom) })
+				compressing := config
+				compressing.Packing, compressing.Compression = gateway.PackBatch, []gateway.Compression{gateway.Gzip, gateway.Zstd}[seed%2]
+				t.Run(fmt.Sprint(kind, "/", mode, "/", f, "/", compressing.Compression), func(t *testing.T) { checkMode(t, compressing, compressingRandom) })
 			}
 		}
+	}
+}
+
+func checkMode(t *testing.T, config gateway.Sink, random *rand.Rand) {
+	t.Parallel()
+	r := newRig(t, config)
+	r.queue.SetAttribute("MaximumMessageSize", "2048") // brings fragments and overflow
+	r.start(sink.Options{}).cloud.SetFaults(fakeaws.Faults{Seed: random.Uint64(), EntryFailure: 0.2})
+	w := runWorkload(r, random)
+	if checkBarriers(r, w); config.Mode != gateway.LowLatency {
+		checkLanes(r)
+	}
+	if config.Mode == gateway.TxnConsistent {
+		checkTransactions(r, w)
 	}
 }
 
@@ -195,7 +200,7 @@ func checkTransactions(r *rig, w workload) {
 			r.Fatalf("%+v ends with %+v, and has orders %v of %d", share, state, got, size)
 		}
 	}
-	if r.config.Type == "sqs" && (!fragmented || len(r.cloud.Objects("big")) == 0) {
+	if r.config.Type == "sqs" && (!fragmented || len(r.cloud.Objects("big")) == 0 && r.config.Compression == "") {
 		r.Error("the workload brought no fragment, or no overflow")
 	}
 }

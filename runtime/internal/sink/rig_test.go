@@ -19,6 +19,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
+	"github.com/sluice/sluice/internal/format/compress"
 	"github.com/sluice/sluice/internal/format/convention"
 	"github.com/sluice/sluice/internal/format/formats"
 	"github.com/sluice/sluice/runtime/internal/sink"
@@ -167,6 +168,8 @@ func (r *rig) messages() (messages [][]format.Event) {
 		if isPointer {
 			bucket, key, _ := convention.SplitURL(pointer.URL)
 			body = r.cloud.Objects(bucket)[key]
+		} else if r.config.Compression != "" {
+			body, err = compress.Expand(nil, body)
 		} else if r.config.Type != "kinesis" && r.config.Format != gateway.JSON && r.config.Format != gateway.CanalJSON {
 			body, err = base64.StdEncoding.DecodeString(string(body))
 		}

@@ -98,7 +98,7 @@ func (t *Target) newOutput(newProducer func(producers.Options) producers.Produce
 	o := &output{framing: framing, limit: func() int { return t.limits().MaxBody(framing) }}
 	if t.config.Compression != "" {
 		o.squeezer = &squeezer{framing: framing, limits: t.limits}
-		o.limit = func() int { return min(t.limits().MaxBody(framing), o.squeezer.most()) }
+		o.limit = o.squeezer.sure
 	}
 	o.maxBody = o.limit()
 	o.producer = newProducer(producers.Options{
