@@ -11,10 +11,12 @@
 //	files    a line, on lane 0. Text formats have one event to a line however they are packed.
 //
 // Binary formats are standard padded base64 on SQS and in files, and raw on Kinesis.
+// A sink that compresses makes each message one gzip or zstd frame, which travels
+// as a binary format does. Readers know it by its first bytes.
 //
 // A message too large for its destination is replaced by a [Pointer], which is
 // never base64: test for it with ParsePointer before decoding anything. The
-// object holds the message, framed and raw.
+// object holds the message, framed, raw and not compressed.
 //
 // # Order and resends
 //
