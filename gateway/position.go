@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"strconv"
 )
@@ -48,25 +49,28 @@ func (p Position) Compare(q Position) int {
 
 // Append appends the text form to dst.
 func (p Position) Append(dst []byte) []byte {
-	var text [positionLength]byte
-	putHex(text[:generationDigits], p.Generation)
-	text[generationDigits] = '-'
-	putHex(text[generationDigits+1:][:fieldDigits], p.Place)
-	text[generationDigits+1+fieldDigits] = '-'
-	putHex(text[positionLength-fieldDigits:], p.Index)
-	return append(dst, text[:]...)
-}
-
-// putHex fills dst, whose length is even, with the last digits of n.
-func putHex(dst []byte, n uint64) {
-	const digits = "0123456789abcdef"
-	for i := len(dst); i >= 2; i -= 2 {
-		dst[i-2], dst[i-1] = digits[n>>4&15], digits[n&15]
-		n >>= 8
+	order := binary.BigEndian
+	dst = order.AppendUint32(dst, uint32(hexDigits(uint32(p.Generation>>32))))
+	dst = order.AppendUint64(dst, hexDigits(uint32(p.Generation)))
+	for _, field := range [...]uint64{p.Place, p.Index} {
+		dst = order.AppendUint64(append(dst, '-'), hexDigits(uint32(field>>32)))
+		dst = order.AppendUint64(dst, hexDigits(uint32(field)))
 	}
+	return dst
 }
 
-func (p Position) String() string { return string(p.Append(nil)) }
+// hexDigits returns n's eight digits, one to a byte. Every event spells a position, so they are worked out all at once.
+func hexDigits(n uint32) uint64 {
+	const ones = 0x0101010101010101
+	x := uint64(n)
+	x = (x | x<<16) & 0x0000ffff0000ffff
+	x = (x | x<<8) & 0x00ff00ff00ff00ff
+	x = (x | x<<4) & 0x0f0f0f0f0f0f0f0f
+	letters := (x + 6*ones) >> 4 & ones
+	return x + '0'*ones + letters*('a'-'0'-10)
+}
+
+func (p Position) String() string { return string(p.Append(make([]byte, 0, positionLength))) }
 
 // MarshalText returns the text form.
 func (p Position) MarshalText() ([]byte, error) { return p.Append(nil), nil }
