@@ -95,35 +95,56 @@ func (c *cursor) counted() []byte {
 
 func (w *jsonWriter) container(dst []byte, kind byte, data []byte, depth int) []byte {
 	object, width, brackets := kind <= jsonLargeObject, 2+2*int(kind&1), "[]"
-	entries := cursor{data: data}
-	count := int(entries.le(width))
-	entries.bytes(width) // the size
-	var keys cursor
+	if len(data) < 2*width {
+		w.bad = true
+		return dst
+	}
+	// After the count and the size come an object's keys, as offset and length, and then the values, as type and offset.
+	count, keyBytes, valueBytes := offsetAt(data, width), 0, 1+width
 	if object {
-		keys.data, brackets = entries.bytes(count*(width+2)), "{}"
+		keyBytes, brackets = width+2, "{}"
+	}
+	entries := data[2*width:]
+	if len(entries) < count*(keyBytes+valueBytes) {
+		w.bad = true
+		return dst
 	}
 	dst = append(dst, brackets[0])
 	for i := 0; i < count && !w.bad; i++ {
 		if i > 0 {
 			dst = append(dst, ',', ' ')
 		}
-		key, value := cursor{data: data}, cursor{data: data}
 		if object {
-			key.bytes(int(keys.le(width)))
-			dst = append(appendJSONString(dst, key.bytes(int(keys.le(2)))), ':', ' ')
+			key := entries[i*keyBytes:]
+			start := offsetAt(key, width)
+			end := start + offsetAt(key[width:], 2)
+			if w.bad = end > len(data); w.bad {
+				break
+			}
+			dst = append(appendJSONString(dst, data[start:end]), ':', ' ')
 		}
-		inner := byte(entries.le(1))
-		if inner >= jsonLiteral && inner <= jsonUint16 || width == 4 && (inner == jsonInt32 || inner == jsonUint32) {
-			value.data = entries.bytes(width)
-		} else {
-			value.bytes(int(entries.le(width)))
+		entry := entries[count*keyBytes+i*valueBytes:]
+		inner, value := entry[0], entry[1:valueBytes]
+		if inline := inner >= jsonLiteral && inner <= jsonUint16 || width == 4 && (inner == jsonInt32 || inner == jsonUint32); !inline {
+			start := offsetAt(value, width)
+			if w.bad = start > len(data); w.bad {
+				break
+			}
+			value = data[start:]
 		}
-		if w.bad = entries.bad || key.bad || value.bad || depth > maxJSONDepth || len(dst) > w.limit; !w.bad {
-			dst = w.value(dst, inner, value.data, depth+1)
+		if w.bad = depth > maxJSONDepth || len(dst) > w.limit; !w.bad {
+			dst = w.value(dst, inner, value, depth+1)
 		}
 	}
-	w.bad = w.bad || entries.bad
 	return append(dst, brackets[1])
+}
+
+// offsetAt reads a number of 2 or 4 bytes.
+func offsetAt(data []byte, width int) int {
+	if width == 2 {
+		return int(binary.LittleEndian.Uint16(data))
+	}
+	return int(binary.LittleEndian.Uint32(data))
 }
 
 func appendJSONString(dst, text []byte) []byte {

@@ -21,6 +21,12 @@ func appendDigits(dst []byte, n uint64, digits int) []byte {
 	return dst
 }
 
+// appendPair appends the lowest two digits of n.
+func appendPair(dst []byte, n uint64) []byte {
+	low := byte(n % 100)
+	return append(dst, '0'+low/10, '0'+low%10)
+}
+
 func validDecimal(precision, scale int) bool {
 	return precision >= 1 && precision <= 81 && scale <= precision
 }
@@ -81,18 +87,17 @@ func readPacked(c *cursor, wholeBytes, scale int) int64 {
 }
 
 func appendDate(dst []byte, year, month, day uint64) []byte {
-	dst = append(appendDigits(dst, year, 4), '-')
-	dst = append(appendDigits(dst, month, 2), '-')
-	return appendDigits(dst, day, 2)
+	dst = append(appendPair(appendPair(dst, year/100), year), '-')
+	return appendPair(append(appendPair(dst, month), '-'), day)
 }
 
 func appendClock(dst []byte, hour, minute, second, micros uint64, scale int) []byte {
 	if hour > 99 {
 		dst = appendDigits(dst, hour/100, 1)
 	}
-	dst = append(appendDigits(dst, hour, 2), ':')
-	dst = append(appendDigits(dst, minute, 2), ':')
-	if dst = appendDigits(dst, second, 2); scale == 0 {
+	dst = append(appendPair(dst, hour), ':')
+	dst = append(appendPair(dst, minute), ':')
+	if dst = appendPair(dst, second); scale == 0 {
 		return dst
 	}
 	return appendDigits(append(dst, '.'), micros/powersOfTen[6-scale], scale)
