@@ -160,10 +160,13 @@ func TestRowsWaitMaskedInANamelessFileWhileTheTableIsFree(t *testing.T) {
 
 func TestASplitWithoutRoomIsTooLargeBeforeAnyRowLeaves(t *testing.T) {
 	r := newRig(t, 2000, 10_000)
-	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "missing"))
-	if outcome := r.run(attempt.TooLarge, "TMPDIR"); outcome.Rows < 400 || outcome.Rows > 600 || r.taken > 0 {
+	folder := t.TempDir()
+	t.Setenv("TMPDIR", filepath.Join(folder, "missing"))
+	const fit = memoryBytes / 10_000
+	if outcome := r.run(attempt.TooLarge, "TMPDIR"); outcome.Rows < fit || outcome.Rows > fit*3/2 || r.taken > 0 {
 		t.Errorf("the sink took %d rows: %+v", r.taken, outcome)
 	}
+	t.Setenv("TMPDIR", folder)
 	r.db.Exec(t, "alter table t drop primary key")
 	r.order.Sinks, r.order.StageLimit = nil, 1<<20
 	if outcome := r.run(attempt.TooLarge, "to stage"); outcome.Rows > 110 || outcome.Staged.Count > 0 {

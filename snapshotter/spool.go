@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/sluice/sluice/gateway"
@@ -13,7 +14,9 @@ import (
 
 const (
 	// memoryBytes is how much of a split is kept in memory.
-	memoryBytes = 4 << 20
+	memoryBytes = 512 << 10
+	// chunkBytes is written and read at a time, and is small enough to stay in the processor's cache.
+	chunkBytes = 64 << 10
 	// spoolBytes is the most that a split may hold if it can be cut. It fits a function's default /tmp.
 	spoolBytes = 256 << 20
 	// spareBytes of the disk are left to windows, and to whatever else lives there.
@@ -45,7 +48,7 @@ type chunk struct {
 
 func newSpool(limit int64, full error) *spool {
 	s := &spool{limit: limit, full: full}
-	s.writer.Put = s.put
+	s.writer = rowcodec.Writer{Put: s.put, ChunkBytes: chunkBytes}
 	return s
 }
 
@@ -99,7 +102,7 @@ func (s *spool) each(visit func(gateway.Row) error) error {
 		if c.data != nil {
 			return c.data, nil
 		}
-		buffer = append(buffer[:0], make([]byte, c.size)...)
+		buffer = slices.Grow(buffer[:0], c.size)[:c.size]
 		if _, err := s.file.ReadAt(buffer, c.offset); err != nil {
 			return nil, fmt.Errorf("read the split back from disk: %w", err)
 		}

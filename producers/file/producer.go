@@ -17,6 +17,8 @@ import (
 const (
 	// capacity bounds the buffer that fills while the other one is written.
 	capacity = 1 << 20
+	// backgroundCapacity is less, since a snapshot's attempts run side by side and each has its own buffers.
+	backgroundCapacity = 256 << 10
 	// keptBytes is the largest buffer that is used again.
 	keptBytes = 4 << 20
 	// backgroundWrite is about the most snapshot rows in one write to a stream, which a live change may have to wait for.
@@ -153,11 +155,15 @@ func (p *producer) account() {
 }
 
 func (p *producer) Ready(ctx context.Context) error {
+	most := capacity
+	if p.options.Background {
+		most = backgroundCapacity
+	}
 	return p.await(ctx, func() bool {
-		if len(p.filling) >= capacity {
+		if len(p.filling) >= most {
 			p.flush()
 		}
-		return len(p.filling) < capacity && p.err == nil
+		return len(p.filling) < most && p.err == nil
 	})
 }
 

@@ -1,6 +1,7 @@
 package rowcodec
 
 import (
+	"cmp"
 	"hash/crc32"
 
 	"github.com/sluice/sluice/gateway"
@@ -27,7 +28,10 @@ func (c *Chunks) add(chunk []byte) {
 // Writer packs rows into chunks.
 type Writer struct {
 	// Put stores the chunk of an index, counting from 0. It must not keep data.
-	Put     func(index int, data []byte) error
+	Put func(index int, data []byte) error
+	// ChunkBytes is the size at which a chunk ends. The default suits a store that is a round trip away.
+	ChunkBytes int
+
 	written Chunks
 	buffer  []byte
 }
@@ -36,7 +40,7 @@ type Writer struct {
 func (w *Writer) Write(row gateway.Row) error {
 	w.buffer = AppendRow(w.buffer, row)
 	w.written.Rows++
-	if len(w.buffer) < chunkBytes {
+	if len(w.buffer) < cmp.Or(w.ChunkBytes, chunkBytes) {
 		return nil
 	}
 	_, err := w.Flush()
