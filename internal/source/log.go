@@ -87,8 +87,8 @@ const (
 	overfullBytes = 1 << 20
 	valueBytes    = 32
 	changeBytes   = 160
-	dataBlock     = 512 << 10
-	valueBlock    = 16 << 10
+	dataBlock     = 256 << 10
+	valueBlock    = 4 << 10
 )
 
 // Reset empties the batch and makes its memory free for reuse.
