@@ -66,8 +66,8 @@ func (b *bench) jobs() []job {
 		{"kinesis-packed", "Postgres backlog to Kinesis, packed", pgPacked, recvlogical, rate, 0.7},
 		{"kinesis-unpacked", "Postgres backlog to Kinesis, unpacked", pgUnpacked, recvlogical, rate, 0.4},
 		{"sqs", "Postgres backlog to SQS FIFO, unpacked", pgQueue, b.bareSQS(pgTenth), rate, 0.7},
-		{"mysql-file", "MySQL backlog to a file", myFile, binlog, rate, 1},
-		{"snapshot-postgres", "Postgres snapshot to a file", pgSnap, copyOut, rate, 0.8},
+		{"mysql-file", "MySQL backlog to a file", myFile, binlog, rate, 2.5},
+		{"snapshot-postgres", "Postgres snapshot to a file", pgSnap, copyOut, rate, 1},
 		{"snapshot-postgres-exact", "the same, `exactly_once`", pgExact, copyOut, rate, 0.4},
 		{"snapshot-mysql", "MySQL snapshot to a file", mySnap, dump, rate, 0.8},
 		{"snapshot-mysql-exact", "the same, `exactly_once`", myExact, dump, rate, 0.4},
@@ -96,16 +96,16 @@ func (b *bench) jobs() []job {
 		{"postgres-table", "Postgres snapshot", pgSnap, pgSnapTenth}, {"mysql-table", "MySQL snapshot", mySnap, mySnapTenth},
 	} {
 		jobs = append(jobs,
-			job{"memory-" + pair.name, "peak memory, " + pair.title, pair.full, nil, peak, 100},
+			job{"memory-" + pair.name, "peak memory, " + pair.title, pair.full, nil, peak, 60},
 			job{"memory-growth-" + pair.name, "the same, relative to a tenth of the rows", pair.full, pair.tenth, peak, 0},
 			job{"scale-" + pair.name, "ten times the rows, " + pair.title, pair.full, pair.tenth, rate, 1})
 	}
 	jobs = append(jobs,
-		job{"memory-kinesis", "peak memory, backlog to Kinesis, unpacked", pgUnpacked, nil, peak, 100},
-		job{"memory-kinesis-packed", "peak memory, backlog to Kinesis, packed", pgPacked, nil, peak, 100},
-		job{"memory-kinesis-delay", "the same, answered after 20 ms", slowPacked, nil, peak, 100},
-		job{"memory-sqs", "peak memory, backlog to SQS FIFO, unpacked", pgQueue, nil, peak, 100},
-		job{"memory-exact", "peak memory, `exactly_once` snapshot", pgExact, nil, peak, 100},
+		job{"memory-kinesis", "peak memory, backlog to Kinesis, unpacked", pgUnpacked, nil, peak, 60},
+		job{"memory-kinesis-packed", "peak memory, backlog to Kinesis, packed", pgPacked, nil, peak, 60},
+		job{"memory-kinesis-delay", "the same, answered after 20 ms", slowPacked, nil, peak, 60},
+		job{"memory-sqs", "peak memory, backlog to SQS FIFO, unpacked", pgQueue, nil, peak, 60},
+		job{"memory-exact", "peak memory, `exactly_once` snapshot", pgExact, nil, peak, 60},
 		job{"tables-backlog", "backlog over 1,000 tables", b.backlog(spread, file), b.recvlogical(spread), rate, 0},
 		job{"tables-snapshot", "snapshot of 1,000 tables, relative to 100 of them", b.snapshot(spread, file), b.snapshot(spread, hundred), rate, 1})
 	for _, other := range []struct {
