@@ -150,7 +150,9 @@ type Options struct {
 	// Background gives the producer a smaller queue and longer pauses after a
 	// refusal, so that it yields to the destination's other producers.
 	Background bool
-	Observer   Observer
+	// Peers, if not 0, is how many processes may be writing as this one does. They share the destination's rate.
+	Peers    int
+	Observer Observer
 }
 
 // Observer follows a producer. Its functions may be nil. They are called from

@@ -22,6 +22,8 @@ const (
 type Delivery struct {
 	Status Status
 	Err    error
+	// Throttled says that it was Refused for its rate.
+	Throttled bool
 }
 
 // FailingAfter is how long nothing must have been stored for a sink to count as failing.

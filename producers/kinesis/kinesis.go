@@ -17,6 +17,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/transport"
 	"github.com/sluice/sluice/internal/transport/awscall"
+	"github.com/sluice/sluice/internal/transport/pace"
 	"github.com/sluice/sluice/internal/transport/queue"
 	"github.com/sluice/sluice/producers"
 )
@@ -36,6 +37,7 @@ type stream struct {
 	// One of name and arn is nil.
 	name, arn *string
 	limits    producers.Limits
+	shards    *pace.Shards
 	described atomic.Pointer[time.Time]
 }
 
@@ -84,6 +86,7 @@ func open(ctx context.Context, config aws.Config, nameOrARN string) (*stream, er
 		s.caller.Close()
 		return nil, err
 	}
+	s.shards = newShards(s.limits.Shards)
 	return s, nil
 }
 
@@ -134,9 +137,11 @@ func (s *stream) Close() error {
 }
 
 func (s *stream) NewProducer(options producers.Options) producers.Producer {
-	request := s.newPutRecords(max(options.Lanes, 1))
+	lanes := max(options.Lanes, 1)
+	request := s.newPutRecords(lanes)
 	return queue.New(queue.Transport{
 		Limits: s.limits, BatchEntries: 500, BatchBytes: 1 << 20, Requests: 16,
+		Shards: s.shards, Route: func(lane int, group []byte) uint64 { return route(lane, lanes, group) },
 		Send: func(ctx context.Context, guard func() error, batch []*queue.Entry, size int) {
 			s.send(ctx, guard, request, batch, size)
 		},
@@ -160,9 +165,13 @@ func (s *stream) send(ctx context.Context, guard func() error, request *putRecor
 		delivery = transport.Delivery{Err: fmt.Errorf("stream %s answered %d records with %d results", s.label, len(batch), len(out.Records))}
 	}
 	for i, entry := range batch {
-		entry.Delivery = delivery
-		if delivery.Err == nil && aws.ToString(out.Records[i].ErrorCode) != "" {
-			entry.Delivery = s.refusal(*out.Records[i].ErrorCode, aws.ToString(out.Records[i].ErrorMessage))
+		if entry.Delivery = delivery; delivery.Err != nil {
+			continue
+		}
+		if result := &out.Records[i]; aws.ToString(result.ErrorCode) != "" {
+			entry.Delivery = s.refusal(*result.ErrorCode, aws.ToString(result.ErrorMessage))
+		} else if result.ShardId != nil {
+			s.shards.Move(entry.Route, *result.ShardId)
 		}
 	}
 }
@@ -172,7 +181,7 @@ func (s *stream) refusal(code, message string) transport.Delivery {
 	if fix := awscall.CommonFix(code, ""); fix != "" && !awscall.Throttled(code) {
 		return transport.Delivery{Status: transport.Fatal, Err: s.problem(err, fix)}
 	}
-	return transport.Delivery{Status: transport.Refused, Err: err}
+	return transport.Delivery{Status: transport.Refused, Err: err, Throttled: awscall.Throttled(code)}
 }
 
 func (s *stream) explain(err error) error {

@@ -13,11 +13,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	sdk "github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"github.com/cespare/xxhash/v2"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format/jsontext"
 	"github.com/sluice/sluice/internal/transport"
 	"github.com/sluice/sluice/internal/transport/awscall"
+	"github.com/sluice/sluice/internal/transport/pace"
 	"github.com/sluice/sluice/internal/transport/queue"
 	"github.com/sluice/sluice/producers"
 )
@@ -25,13 +27,22 @@ import (
 // A batch may hold 1 MiB, but only this much on servers whose messages cannot be larger.
 const oldBatchBytes = 256 << 10
 
-const batchEntries = 10
+const (
+	batchEntries = 10
+	// fifoCalls is how many calls a FIFO queue takes in a second or, in high-throughput mode, each of its groups.
+	fifoCalls = 300
+	// groupRoutes bounds the paces that are kept for the groups of the custom format.
+	groupRoutes = 1024
+)
 
 type destination struct {
 	caller *awscall.Caller
 	client *sdk.Client
 	url    string
 	limits producers.Limits
+	shards *pace.Shards
+	// perGroup is set in high-throughput mode.
+	perGroup bool
 }
 
 // Open reads the limits of the queue. Errors that need a person are [gateway.Problem]s.
@@ -89,6 +100,11 @@ func open(ctx context.Context, config aws.Config, queueURL string) (*destination
 	if size, err := strconv.Atoi(out.Attributes["MaximumMessageSize"]); err == nil && size > 0 {
 		d.limits.MessageBytes = size
 	}
+	rate := pace.Load{Bytes: pace.Unlimited, Count: pace.Unlimited}
+	if fifo {
+		rate.Count, d.perGroup = fifoCalls, out.Attributes["FifoThroughputLimit"] == "perMessageGroupId"
+	}
+	d.shards = pace.NewShards(rate, func(route uint64) string { return strconv.FormatUint(route, 10) })
 	return d, nil
 }
 
@@ -108,8 +124,18 @@ func (d *destination) NewProducer(options producers.Options) producers.Producer 
 	return queue.New(queue.Transport{
 		Limits: d.limits, BatchEntries: batchEntries, BatchBytes: max(d.limits.MessageBytes, oldBatchBytes),
 		Requests: requests, IDs: !d.limits.Unordered,
-		Send: d.send,
+		Shards: d.shards, Route: d.route, CountsRequests: true, Send: d.send,
 	}, options)
+}
+
+func (d *destination) route(lane int, group []byte) uint64 {
+	switch {
+	case !d.perGroup:
+		return 0
+	case group == nil:
+		return uint64(lane)
+	}
+	return xxhash.Sum64(group) % groupRoutes
 }
 
 // appendBatch appends the body of a SendMessageBatch request. An entry's id is its index.
@@ -169,7 +195,7 @@ func (d *destination) refusal(entry *queue.Entry, failed types.BatchResultErrorE
 	code := aws.ToString(failed.Code)
 	err := errors.New(code + ": " + aws.ToString(failed.Message))
 	if !failed.SenderFault || awscall.Throttled(code) {
-		return transport.Delivery{Status: transport.Refused, Err: err}
+		return transport.Delivery{Status: transport.Refused, Err: err, Throttled: awscall.Throttled(code)}
 	}
 	if entry.Table != nil {
 		err = fmt.Errorf("a message of %d bytes from table %s: %w", len(entry.Body), entry.Table.TableName, err)

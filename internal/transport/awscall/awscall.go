@@ -121,7 +121,9 @@ func (c *Caller) Do(ctx context.Context, guard func() error, size int, explain f
 	switch {
 	case a.forbidden != nil:
 		return transport.Delivery{Status: transport.Fatal, Err: a.forbidden}
-	case !a.started.Load() || a.dialing.Load() || Throttled(code) || status == http.StatusTooManyRequests:
+	case Throttled(code) || status == http.StatusTooManyRequests:
+		return transport.Delivery{Status: transport.Refused, Err: err, Throttled: true}
+	case !a.started.Load() || a.dialing.Load():
 		return transport.Delivery{Status: transport.Refused, Err: err}
 	case status < 300 || status >= 500 || status == http.StatusRequestTimeout:
 		return transport.Delivery{Status: transport.Unknown, Err: err}

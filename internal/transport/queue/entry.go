@@ -11,6 +11,8 @@ import (
 // Entry is one message, from when it is queued until no copy of it can still land.
 type Entry struct {
 	Lane int
+	// Route is what chooses its shard.
+	Route uint64
 	// ID is the deduplication id, for transports that ask for one. Retries repeat it.
 	ID   string
 	Body []byte
@@ -23,6 +25,9 @@ type Entry struct {
 	Delivery transport.Delivery
 
 	key uint64
+	// absorbed is the bodies that follow Body, until it is framed.
+	absorbed      [][]byte
+	absorbedBytes int
 	// successor is the next entry of the same key, and link the next in a list.
 	successor, link *Entry
 	epoch           *epoch

@@ -9,7 +9,6 @@ package queue
 import (
 	"context"
 	"crypto/rand"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"slices"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/sluice/sluice/internal/backoff"
 	"github.com/sluice/sluice/internal/transport/options"
+	"github.com/sluice/sluice/internal/transport/pace"
 	"github.com/sluice/sluice/producers"
 )
 
@@ -30,14 +30,19 @@ type Transport struct {
 	BatchEntries, BatchBytes, Requests int
 	// IDs asks for Entry.ID.
 	IDs bool
+	// Shards is shared by a destination's queues, and Route says where a message goes in it.
+	Shards *pace.Shards
+	Route  func(lane int, group []byte) uint64
+	// CountsRequests is set if a shard's Count is of requests, and not of entries.
+	CountsRequests bool
 	// Send makes one request of about size bytes and sets each entry's Delivery. It
 	// calls the guard right before, never tries again, and keeps no body.
 	Send func(ctx context.Context, guard func() error, batch []*Entry, size int)
 }
 
 const (
-	liveBytes       = 10 << 20
-	backgroundBytes = 4 << 20
+	liveBytes       = 4 << 20
+	backgroundBytes = 2 << 20
 	// entryBytes is about what an Entry and its chain take.
 	entryBytes = 320
 )
@@ -51,6 +56,7 @@ var (
 type Queue struct {
 	transport           Transport
 	options             producers.Options
+	writer              pace.Writer
 	backoff             backoff.Curve
 	capacity            int
 	maxBody, packedBody int
@@ -72,11 +78,17 @@ type Queue struct {
 	// room, if not nil, is closed when held falls below capacity.
 	room chan struct{}
 
-	// Entries that may be sent now. Those that have already waited go first.
-	overdue, fresh           list
+	// turns has the lines that list entries, in the order of their turns.
+	lines                    map[*pace.Shard]*line
+	turns                    []*line
 	listedCount, listedBytes int
-	waiting                  timetable
-	timer                    *time.Timer
+	// stalled says that no pace allows a request now. paused, if not zero, is when the first may again.
+	stalled bool
+	paused  time.Time
+	// shrink is about what framing leaves of an entry's size.
+	shrink  float64
+	waiting timetable
+	timer   *time.Timer
 
 	requests, partialRequests, requestBytes int
 	health
@@ -88,7 +100,7 @@ func New(transport Transport, o producers.Options) *Queue {
 		transport: transport, options: options.Complete(o), backoff: liveBackoff, capacity: liveBytes,
 		maxBody: transport.Limits.MaxBody(o.Framing), packedBody: transport.Limits.PackedBody(o.Framing),
 		nonce: rand.Text(), chains: map[uint64]chain{}, epochs: []*epoch{{done: make(chan struct{})}},
-		timer: time.NewTimer(time.Hour),
+		writer: pace.Writer{Background: o.Background, Peers: o.Peers}, lines: map[*pace.Shard]*line{}, shrink: 1, timer: time.NewTimer(time.Hour),
 	}
 	if o.Background {
 		q.backoff, q.capacity = backgroundBackoff, backgroundBytes
@@ -120,16 +132,19 @@ func (q *Queue) Send(m producers.Message) error {
 		key = q.sequence
 	}
 	joinable := q.options.Pack && !m.Alone && !m.Verbatim
-	line := q.chains[key]
-	if last := line.last; joinable && last != nil && last.joinable && len(last.Body)+len(m.Body) <= q.packedBody {
-		q.join(last, m.Body)
+	chain := q.chains[key]
+	if joinable && chain.last != nil && q.join(chain.last, m.Body) {
 		return nil
 	}
 
 	e := &Entry{
-		Lane: m.Lane, ID: q.id(m), Body: slices.Clone(m.Body), Table: m.Table,
+		Lane: m.Lane, Route: q.transport.Route(m.Lane, m.Group), ID: q.id(m), Table: m.Table,
 		key: key, epoch: q.epochs[len(q.epochs)-1], joinable: joinable, framed: m.Verbatim,
 	}
+	if joinable && chain.length > 1 && len(m.Body) < chunkBytes {
+		e.Body = regrow(nil, chunkBytes) // a lane with a backlog will fill it
+	}
+	e.Body = append(e.Body, m.Body...)
 	if m.Group != nil {
 		e.Group, e.Attributes, e.labels = slices.Clone(m.Group), slices.Clone(m.Attributes), m.LabelBytes()
 		for i := range e.Attributes {
@@ -138,13 +153,14 @@ func (q *Queue) Send(m producers.Message) error {
 	}
 	e.epoch.unfinished++
 	q.measure(e)
-	if line.last != nil {
-		line.last.successor = e
+	if chain.last != nil {
+		chain.last.successor = e
 	} else {
-		q.enlist(&q.fresh, e)
+		q.enlist(e, false)
 	}
-	q.chains[key] = chain{last: e, length: line.length + 1}
-	if q.full() {
+	chain.last, chain.length = e, chain.length+1
+	q.chains[key] = chain
+	if q.full() && !q.stalled {
 		q.dispatch()
 	}
 	return nil
@@ -162,35 +178,6 @@ func (q *Queue) id(m producers.Message) string {
 	}
 	return string(strconv.AppendInt(append(id, '-'), int64(m.Lane), 10))
 }
-
-func (q *Queue) join(e *Entry, body []byte) {
-	if need := len(e.Body) + len(body); need > cap(e.Body) {
-		e.Body = regrow(e.Body, need)
-	}
-	e.Body = append(e.Body, body...)
-	q.measure(e)
-}
-
-// measure brings the sums up to date with an entry's body.
-func (q *Queue) measure(e *Entry) {
-	size := len(e.Body) + e.labels
-	if !e.framed {
-		size += q.options.Framing.Overhead
-		if q.inBase64() {
-			size = base64.StdEncoding.EncodedLen(size)
-		}
-	}
-	if e.listed {
-		q.listedBytes += size - e.size
-	}
-	e.size = size
-	if cost := cap(e.Body) + 2*e.labels + entryBytes; cost != e.cost {
-		q.hold(cost - e.cost)
-		e.cost = cost
-	}
-}
-
-func (q *Queue) inBase64() bool { return q.options.Framing.Binary && q.transport.Limits.Text }
 
 func (q *Queue) hold(delta int) {
 	q.held += delta
@@ -291,7 +278,7 @@ func (q *Queue) stop(cause error) {
 	q.err = cause
 	q.cancel()
 	q.hold(-q.held)
-	q.chains, q.waiting, q.overdue, q.fresh = nil, nil, list{}, list{}
+	q.chains, q.waiting, q.lines, q.turns = nil, nil, nil, nil
 	q.reportHealth(nil)
 	if !errors.Is(cause, producers.ErrClosed) {
 		q.options.Observer.Stopped(cause)

@@ -2,7 +2,6 @@ package queue
 
 import (
 	"container/heap"
-	"encoding/base64"
 	"errors"
 	"time"
 
@@ -15,7 +14,7 @@ const (
 	// A lone message leaves at once, and under load the rest gather into full requests.
 	maxPartial = 4
 	// maxRequestBytes bounds what is in flight, which the SDK holds several copies of.
-	maxRequestBytes = 6 << 20
+	maxRequestBytes = 3 << 20
 	// hotChain is the number of messages behind one key that is worth a warning.
 	hotChain = 500
 )
@@ -24,16 +23,12 @@ var errUnanswered = errors.New("the answer did not mention the message")
 
 type request struct {
 	entries []*Entry
+	parts   []part
 	size    int
 	partial bool
 	started time.Time
-}
-
-func (q *Queue) enlist(to *list, e *Entry) {
-	to.push(e)
-	e.listed = true
-	q.listedCount++
-	q.listedBytes += e.size
+	// unframed and framed are the sizes of the entries that this request framed.
+	unframed, framed int
 }
 
 func (q *Queue) full() bool {
@@ -58,22 +53,13 @@ func (q *Queue) take() *request {
 	if q.down() && (q.requests > 0 || now.Before(q.resumes)) {
 		return nil
 	}
-	r := &request{entries: make([]*Entry, 0, min(q.listedCount, q.transport.BatchEntries)), partial: partial, started: now}
-	for q.listedCount > 0 && len(r.entries) < q.transport.BatchEntries {
-		from := &q.overdue
-		if from.first == nil {
-			from = &q.fresh
-		}
-		e := from.first
-		if len(r.entries) > 0 && r.size+e.size > q.transport.BatchBytes {
-			break
-		}
-		from.pop()
-		e.listed, e.joinable, e.Delivery = false, false, transport.Delivery{Err: errUnanswered}
-		q.listedCount--
-		q.listedBytes -= e.size
-		r.entries, r.size = append(r.entries, e), r.size+e.size
+	r := &request{started: now}
+	q.fill(r)
+	if q.stalled = len(r.entries) == 0; q.stalled {
+		q.setTimer(now)
+		return nil
 	}
+	r.partial = partial && 2*r.size < q.transport.BatchBytes
 	q.count(r, +1)
 	return r
 }
@@ -90,7 +76,10 @@ func (q *Queue) count(r *request, sign int) {
 func (q *Queue) work(r *request) {
 	for r != nil {
 		for _, e := range r.entries {
-			q.frame(e)
+			if !e.framed {
+				q.frame(e)
+				r.unframed, r.framed = r.unframed+e.size, r.framed+len(e.Body)+e.labels
+			}
 		}
 		q.transport.Send(q.ctx, q.guard, r.entries, r.size)
 		q.mu.Lock()
@@ -108,19 +97,6 @@ func (q *Queue) guard() error {
 	return q.options.Guard()
 }
 
-func (q *Queue) frame(e *Entry) {
-	if e.framed {
-		return
-	}
-	e.framed = true
-	if framing := q.options.Framing; framing.Frame != nil {
-		e.Body = framing.Frame(make([]byte, 0, len(e.Body)+framing.Overhead), e.Body)
-	}
-	if q.inBase64() {
-		e.Body = base64.StdEncoding.AppendEncode(nil, e.Body)
-	}
-}
-
 // report acts on the results of a request.
 func (q *Queue) report(r *request) {
 	q.count(r, -1)
@@ -129,6 +105,11 @@ func (q *Queue) report(r *request) {
 	}
 	// One draw for the whole request lets its entries come due, and leave, together.
 	now, jitter := time.Now(), backoff.Jitter()
+	if q.learn(r, now); r.framed > 0 {
+		// Weighted by size, since a lone event hardly shrinks.
+		weight := min(float64(r.unframed)/chunkBytes, 1) / 2
+		q.shrink += weight * (float64(r.framed)/float64(r.unframed) - q.shrink)
+	}
 	var stored, bytes int
 	var cause error
 	for _, e := range r.entries {
@@ -149,6 +130,7 @@ func (q *Queue) report(r *request) {
 			e.settles = now.Add(q.options.SettleTime)
 		}
 		cause = e.Delivery.Err
+		q.measure(e)
 		q.entryFailed(e, now)
 		q.postpone(e, now.Add(q.backoff.After(e.failures, jitter)))
 	}
@@ -173,13 +155,13 @@ func (q *Queue) finish(e *Entry) {
 		delete(q.chains, e.key)
 		return
 	}
-	line := q.chains[e.key]
-	line.length--
-	q.chains[e.key] = line
-	if line.length >= hotChain && !q.options.Pack {
-		q.options.Observer.Hot(e.successor.Table, line.length)
+	chain := q.chains[e.key]
+	chain.length--
+	q.chains[e.key] = chain
+	if chain.length >= hotChain && !q.options.Pack {
+		q.options.Observer.Hot(e.successor.Table, chain.length)
 	}
-	q.enlist(&q.overdue, e.successor)
+	q.enlist(e.successor, true)
 }
 
 func (q *Queue) postpone(e *Entry, until time.Time) {
@@ -193,8 +175,10 @@ func (q *Queue) setTimer(now time.Time) {
 	if len(q.waiting) > 0 {
 		next = q.waiting[0].due
 	}
-	if q.resumes.After(now) && (next.IsZero() || q.resumes.Before(next)) {
-		next = q.resumes
+	for _, end := range [...]time.Time{q.resumes, q.paused} {
+		if end.After(now) {
+			next = earlier(next, end)
+		}
 	}
 	if !next.IsZero() {
 		q.timer.Reset(next.Sub(now))
@@ -215,7 +199,7 @@ func (q *Queue) keepTime() {
 			if e := heap.Pop(&q.waiting).(*Entry); e.Delivery.Status == transport.Stored {
 				q.finish(e)
 			} else {
-				q.enlist(&q.overdue, e)
+				q.enlist(e, true)
 			}
 		}
 		q.closeEpochs()
