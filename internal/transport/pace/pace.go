@@ -57,6 +57,9 @@ type Writer struct {
 type Shard struct {
 	// rate is the documented one.
 	rate Load
+	// name and routes belong to Shards, which forgets a shard that no route leads to.
+	name   string
+	routes int
 
 	mu sync.Mutex
 	// share is 0 without a pace. It may lie below least, which then applies.

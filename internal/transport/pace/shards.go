@@ -44,8 +44,14 @@ func (s *Shards) Move(route uint64, name string) {
 func (s *Shards) lead(route uint64, name string) *Shard {
 	shard := s.byName[name]
 	if shard == nil {
-		shard = &Shard{rate: s.rate}
+		shard = &Shard{rate: s.rate, name: name}
 		s.byName[name] = shard
+	}
+	shard.routes++
+	if old := s.byRoute[route]; old != nil {
+		if old.routes--; old.routes == 0 {
+			delete(s.byName, old.name)
+		}
 	}
 	s.byRoute[route] = shard
 	return shard

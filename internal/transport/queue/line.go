@@ -13,6 +13,8 @@ type line struct {
 	// Those that have already waited go first.
 	overdue, fresh list
 	inFlight       pace.Load
+	// parts counts the requests that make up inFlight.
+	parts int
 }
 
 func (l *line) next() *list {
@@ -96,7 +98,7 @@ func (q *Queue) takeFrom(l *line, budget pace.Load, r *request) bool {
 		return false
 	}
 	p.heldBack = p.heldBack || l.next().first != nil
-	l.inFlight = l.inFlight.Plus(p.charged)
+	l.inFlight, l.parts = l.inFlight.Plus(p.charged), l.parts+1
 	l.shard.Charge(r.started, q.writer, p.charged)
 	r.parts = append(r.parts, p)
 	return true
@@ -125,9 +127,18 @@ func (q *Queue) learn(r *request, now time.Time) {
 			}
 		}
 		entries = entries[p.entries:]
-		p.line.inFlight = p.line.inFlight.Minus(p.charged)
+		q.release(p)
 		p.line.shard.Charge(now, q.writer, sent.Minus(p.charged))
 		p.line.shard.Learn(now, q.writer, answer)
+	}
+}
+
+// release ends a part's flight. An idle line is forgotten, since its shard may have closed.
+func (q *Queue) release(p part) {
+	l := p.line
+	l.inFlight = l.inFlight.Minus(p.charged)
+	if l.parts--; l.parts == 0 && l.next().first == nil {
+		delete(q.lines, l.shard)
 	}
 }
 

@@ -103,7 +103,7 @@ func (t *Target) newOutput(newProducer func(producers.Options) producers.Produce
 	o.maxBody = o.limit()
 	o.producer = newProducer(producers.Options{
 		Lanes: t.config.Lanes, Pack: t.packs, Framing: framing, SettleTime: t.pipeline.SettleTime,
-		Guard: life.checkGuard, Background: background, Observer: observer,
+		Guard: life.checkGuard, Background: background, Peers: t.peers(background), Observer: observer,
 	})
 	o.buffer, _ = o.producer.(*buffer.Buffer)
 	if t.config.Mode == gateway.DDLConsistent {
@@ -116,6 +116,14 @@ func (t *Target) newOutput(newProducer func(producers.Options) producers.Produce
 		o.uploader = &uploader{bucket: t.overflow, folder: t.pipeline.Name + "/" + t.config.Name, framing: own, meter: t.meter, life: life}
 	}
 	return o
+}
+
+// peers returns how many processes may write at once as a producer does. Each of a snapshot's functions is one.
+func (t *Target) peers(background bool) int {
+	if snapshot := &t.pipeline.Snapshot; background && snapshot.Function != "" && !t.kind.InProcess {
+		return snapshot.Concurrency
+	}
+	return 1
 }
 
 // Write takes a change, if the sink's filters let it pass, and keeps no reference
