@@ -156,12 +156,21 @@ func (st *Stream) putRecords(in *kinesisInput, entries []Entry) (any, *apiError)
 	}
 	results, failed, now := make([]result, len(entries)), 0, st.server.now()
 	for _, i := range st.server.random.Perm(len(entries)) { // Kinesis keeps no order inside a request
+		size := len(in.Records[i].Data) + len(in.Records[i].PartitionKey)
+		st.traffic.Offered += int64(size)
 		if code := st.server.entryCode(entries[i], "ProvisionedThroughputExceededException", "InternalFailure"); code != "" {
 			results[i] = result{ErrorCode: code, ErrorMessage: "injected"}
 			failed++
 			continue
 		}
 		sh := st.shardFor(keys[i])
+		if st.server.enforcesRates && !sh.admit(now, size) {
+			results[i] = result{ErrorCode: "ProvisionedThroughputExceededException", ErrorMessage: "Rate exceeded for shard " + sh.id}
+			st.traffic.Throttled++
+			failed++
+			continue
+		}
+		st.traffic.Stored += int64(size)
 		results[i] = result{SequenceNumber: sequenceNumber(len(st.records)), ShardID: sh.id}
 		sh.records = append(sh.records, len(st.records))
 		st.records = append(st.records, Record{in.Records[i].Data, in.Records[i].PartitionKey, entries[i].Lane, sh.id, now})

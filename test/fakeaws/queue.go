@@ -25,6 +25,8 @@ type Queue struct {
 	groups       map[string]*group // a standard queue has one
 	rotation     []*group
 	turn         int
+	calls        map[string]allowance // by group, or under "" for the queue
+	traffic      Traffic
 }
 
 // Message is a stored SQS message. Do not change its Body.
@@ -52,7 +54,7 @@ type group struct {
 }
 
 // CreateQueue creates a queue, which is FIFO if its name ends in ".fifo". It replaces one of the same name. The
-// attributes that have an effect are MaximumMessageSize, VisibilityTimeout, DeduplicationScope and
+// attributes that have an effect are MaximumMessageSize, VisibilityTimeout, DeduplicationScope, FifoThroughputLimit and
 // ContentBasedDeduplication; nil gives SQS's defaults.
 func (s *Server) CreateQueue(name string, attributes map[string]string) *Queue {
 	s.mu.Lock()
@@ -64,6 +66,7 @@ func (s *Server) createQueue(name string, attributes map[string]string) *Queue {
 	q := &Queue{
 		Name: name, URL: s.URL + "/" + Account + "/" + name, ARN: "arn:aws:sqs:" + Region + ":" + Account + ":" + name,
 		server: s, fifo: strings.HasSuffix(name, ".fifo"), seen: map[[2]string]int{}, groups: map[string]*group{},
+		calls: map[string]allowance{},
 	}
 	q.attributes = map[string]string{
 		"QueueArn": q.ARN, "MaximumMessageSize": strconv.Itoa(mib), "VisibilityTimeout": "30", "MessageRetentionPeriod": "345600", "DelaySeconds": "0",

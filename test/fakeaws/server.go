@@ -1,6 +1,6 @@
 // Package fakeaws is Kinesis, SQS, S3 and Secrets Manager on one loopback endpoint, for use behind the real SDK. It
 // enforces the documented limits on sizes, counts and characters, and fails on request. It checks no signature, and
-// throttles only when told to.
+// throttles only when told to, by SetFaults or EnforceRates.
 //
 //	cloud := fakeaws.Start(t)
 //	stream := cloud.CreateStream("changes", 4)
@@ -53,6 +53,8 @@ type Server struct {
 	queues   map[string]*Queue
 	buckets  map[string]map[string][]byte
 	secrets  map[string]string
+
+	enforcesRates bool
 }
 
 // Start starts a server that stops when the test ends.

@@ -159,6 +159,12 @@ func (q *Queue) sendBatch(inputs []sqsEntry, entries []Entry) (any, *apiError) {
 	if total > mib {
 		return nil, refuse("BatchRequestTooLong", "Batch requests cannot be longer than %d bytes. You have sent %d bytes.", mib, total)
 	}
+	admits := q.admission()
+	if !q.limitsGroups() && !admits("") {
+		q.traffic.Offered += int64(total)
+		q.traffic.Throttled += len(inputs)
+		return nil, throttled("sqs")
+	}
 	return batch(inputs, func(i int) (object, *apiError) {
 		m := Message{entries[i].Body, inputs[i].MessageGroupID, inputs[i].MessageDeduplicationID, q.server.now(), inputs[i].MessageAttributes}
 		if m.DeduplicationID == "" && q.attributes["ContentBasedDeduplication"] == "true" {
@@ -167,11 +173,18 @@ func (q *Queue) sendBatch(inputs []sqsEntry, entries []Entry) (any, *apiError) {
 		if err := q.check(m); err != nil {
 			return nil, err
 		}
+		size := int64(len(m.Body) + attributeBytes(m.Attributes))
+		q.traffic.Offered += size
+		if !admits(m.Group) {
+			q.traffic.Throttled++
+			return nil, throttled("sqs")
+		}
 		if code := q.server.entryCode(entries[i], "InternalError", "ThrottlingException"); code == "InternalError" {
 			return nil, &apiError{errInternal.status, code, "injected"}
 		} else if code != "" {
 			return nil, refuse(code, "injected") // a throttled entry may blame the sender too
 		}
+		q.traffic.Stored += size
 		index := q.store(m)
 		return object{"MessageId": messageID(index), "MD5OfMessageBody": md5Hex(m.Body), "SequenceNumber": q.sequenceNumber(index)}, nil
 	})

@@ -17,6 +17,7 @@ type Stream struct {
 	shards       []*shard // every shard that there has been
 	open         []*shard // in the order of their hash keys
 	records      []Record
+	traffic      Traffic
 }
 
 // Record is a stored Kinesis record. Do not change its Data.
@@ -36,6 +37,8 @@ type shard struct {
 	records     []int    // indexes into the stream's
 	began       int      // the stream's length when the shard opened
 	ended       int      // and when it closed
+
+	bytes, count allowance
 }
 
 var one, hashSpace = big.NewInt(1), new(big.Int).Lsh(big.NewInt(1), 128)
