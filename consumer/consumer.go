@@ -55,6 +55,9 @@ type Options struct {
 	// Markers asks for the events that begin and end a snapshot, if the sink has snapshot_markers.
 	// The handler must then obey Event.SweepBelow, since events below it are dropped, and keep the checkpoint.
 	Markers bool
+	// LinesOnly is for a handler that reads Event.Line itself, and is several times as fast in json. It leaves Key, Before
+	// and After nil, and Batch.Positions too unless Store is set. It has no effect on a format whose events have no Line.
+	LinesOnly bool
 	// StopAtEnd makes Read return when it has caught up, instead of waiting for more.
 	StopAtEnd bool
 
@@ -92,7 +95,7 @@ func (o *Options) prepare(ctx context.Context) (*decode.Decoder, error) {
 	if o.Mode != "" && o.Mode != gateway.LowLatency && o.Mode != gateway.DDLConsistent && o.Mode != gateway.TxnConsistent {
 		return nil, &gateway.Problem{Err: fmt.Errorf("there is no mode %q", o.Mode), Fix: `use "low_latency", "ddl_consistent" or "txn_consistent"`}
 	}
-	return decode.New(ctx, decode.Settings{Format: o.Format, Mode: o.Mode, Markers: o.Markers, Registry: o.Registry, SchemaDir: o.SchemaDir, AWS: o.aws, Log: o.Log})
+	return decode.New(ctx, decode.Settings{Format: o.Format, Mode: o.Mode, Markers: o.Markers, LinesOnly: o.LinesOnly, Registry: o.Registry, SchemaDir: o.SchemaDir, AWS: o.aws, Log: o.Log})
 }
 
 func (o *Options) aws(ctx context.Context) (aws.Config, error) {
@@ -106,24 +109,27 @@ func (o *Options) aws(ctx context.Context) (aws.Config, error) {
 	return *o.AWS, nil
 }
 
-func (o *Options) needStore() {
-	if o.Store == nil {
-		o.Store = &order.Memory{Limit: rememberedKeys}
-	}
-}
+// newMemory returns what stands in for a Store that is not set.
+func newMemory() *order.Memory { return &order.Memory{Limit: rememberedKeys} }
 
-// batch returns the events that the store does not know to be old.
-func (o *Options) batch(ctx context.Context, decoder *decode.Decoder, events []*decode.Event, merged bool) (batch Batch, err error) {
+// batch returns the events that the store does not know to be old. Memory is nil for events that a Merger has ordered.
+// It learns them before they are handled, so it must not outlive a handler's failure.
+func (o *Options) batch(ctx context.Context, decoder *decode.Decoder, events []*decode.Event, memory *order.Memory) (batch Batch, err error) {
 	events = slices.DeleteFunc(events, func(e *decode.Event) bool { return !e.IsChange() })
-	if o.Store != nil && !decoder.Bare {
+	linesOnly := o.LinesOnly && decoder.HasLines()
+	switch {
+	case decoder.Bare:
+	case o.Store != nil:
 		events, batch.Positions, err = order.Newer(ctx, events, o.Store.Load)
+	case memory != nil:
+		events, batch.Positions = memory.Newer(events, !linesOnly)
 	}
-	batch.Events = publish(events, merged)
+	batch.Events = publish(events, memory == nil, linesOnly)
 	return batch, err
 }
 
 func (o *Options) handOver(ctx context.Context, batch Batch, handle Handler) error {
-	if err := handle(ctx, batch); err != nil || len(batch.Positions) == 0 {
+	if err := handle(ctx, batch); err != nil || o.Store == nil || len(batch.Positions) == 0 {
 		return err
 	}
 	ctx, cancel := withGrace(ctx)

@@ -53,6 +53,7 @@ type Event struct {
 	Time time.Time
 	// Line is the event as it was sent, without its newline, in json and canal_json.
 	// In custom it is the message's body, and the only field that is set.
+	// Lines that were read together may share memory, so copy one that is to outlast the others.
 	Line []byte
 }
 
@@ -88,14 +89,17 @@ func (b Batch) Transactions() iter.Seq[[]Event] {
 	}
 }
 
-func publish(events []*decode.Event, merged bool) []Event {
+func publish(events []*decode.Event, merged, linesOnly bool) []Event {
 	published := make([]Event, len(events))
 	for i, e := range events {
 		published[i] = Event{
-			Op: e.Op, Table: e.Table, Key: e.Key, Group: e.Group, Before: e.Before, After: e.After, Statement: e.Statement,
+			Op: e.Op, Table: e.Table, Group: e.Group, Statement: e.Statement,
 			ID: e.ID, Position: e.Position, Lane: e.Lane, Lanes: e.Lanes, Replay: e.Replay, Transaction: e.Transaction, Line: e.Line,
 			Rows: e.Summary.Rows, SweepBelow: e.Summary.SweepBelow,
 			OneLane: !merged && !e.AllLanes && (e.Op == gateway.OpTruncate || e.IsBarrier()),
+		}
+		if !linesOnly {
+			published[i].Key, published[i].Before, published[i].After = e.Key, e.Before, e.After
 		}
 		if e.Micros != 0 {
 			published[i].Time = time.UnixMicro(e.Micros).UTC()

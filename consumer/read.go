@@ -83,7 +83,8 @@ type reader struct {
 	source  destination.Reader
 	decoder *decode.Decoder
 	cursors *progress.Cursors
-	// merger is nil in low_latency.
+	// merger is nil in low_latency, and memory in the other modes.
+	memory     *order.Memory
 	merger     *order.Merger
 	checkpoint checkpoint
 	// stored is the checkpoint that the handler last saw.
@@ -116,7 +117,7 @@ func (r *reader) resume(want string) (err error) {
 	}
 	r.cursors = progress.NewCursors(r.checkpoint.Cursors)
 	if r.Mode == "" || r.Mode == gateway.LowLatency {
-		r.needStore()
+		r.memory = newMemory()
 	} else if r.merger, err = order.NewMerger(r.Mode == gateway.TxnConsistent, r.checkpoint.State, r.Log); err != nil {
 		return err
 	}
@@ -130,24 +131,23 @@ func (r *reader) round(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var events []*decode.Event
+	events := make([]*decode.Event, 0, len(messages))
 	for _, message := range messages {
-		decoded, err := r.decoder.Decode(ctx, message)
-		if err != nil {
+		first := len(events)
+		if events, err = r.decoder.Append(ctx, events, message); err != nil {
 			return err
 		}
-		if r.early(decoded) {
-			decoded = nil
+		if r.early(events[first:]) {
+			events = events[:first]
 		}
-		for _, e := range decoded {
+		for _, e := range events[first:] {
 			if !readsIn(r.Mode, e) {
 				return &gateway.Problem{
-					Err: fmt.Errorf("%s was not written in the mode %s", message.Name, cmp.Or(r.Mode, gateway.LowLatency)),
+					Err: fmt.Errorf("%s was not written in the mode %s", message.Where(), cmp.Or(r.Mode, gateway.LowLatency)),
 					Fix: "give the reader the sink's mode; if that has been changed, give it low_latency, which reads them all by key",
 				}
 			}
 		}
-		events = append(events, decoded...)
 		r.cursors.Add(message)
 	}
 	var gap error // reported once all before it has been handed over
@@ -160,9 +160,12 @@ func (r *reader) round(ctx context.Context) error {
 	} else if r.Markers {
 		events = r.checkpoint.Ends.Follow(events)
 	}
-	batch, err := r.batch(ctx, r.decoder, events, r.merger != nil)
+	batch, err := r.batch(ctx, r.decoder, events, r.memory)
 	if err != nil {
 		return err
+	}
+	if r.merger == nil {
+		r.decoder.Recycle()
 	}
 	r.cursors.Advance()
 	if batch.Checkpoint, err = json.Marshal(r.checkpoint); err != nil {

@@ -42,21 +42,18 @@ func (t *Trigger) Handle(ctx context.Context, payload json.RawMessage) error {
 	if err != nil {
 		return err
 	}
+	defer t.decoder.Recycle()
 	var all []*decode.Event
 	for _, message := range messages {
-		events, err := t.decoder.Decode(ctx, message)
-		if err != nil {
+		if all, err = t.decoder.Append(ctx, all, message); err != nil {
 			return err
 		}
-		all = append(all, events...)
 	}
 	// An instance that remembered more would drop the replay or resend that repairs
 	// an old row which another instance has let through.
-	options := t.options
-	options.needStore()
-	batch, err := options.batch(ctx, t.decoder, all, false)
+	batch, err := t.options.batch(ctx, t.decoder, all, newMemory())
 	if err != nil || len(batch.Events) == 0 {
 		return err
 	}
-	return options.handOver(ctx, batch, t.handle)
+	return t.options.handOver(ctx, batch, t.handle)
 }

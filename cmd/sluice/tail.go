@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -108,14 +107,18 @@ func (a *app) tail(ctx context.Context, file string, flags tailFlags) error {
 	if err != nil {
 		return err
 	}
+	asIs := format.PrintsAsIs || format.Bare
 	options := consumer.Options{
-		Format: sink.Format, Mode: cmp.Or(gateway.Mode(flags.mode), sink.Mode), Markers: sink.SnapshotMarkers,
+		Format: sink.Format, Mode: cmp.Or(gateway.Mode(flags.mode), sink.Mode), Markers: sink.SnapshotMarkers, LinesOnly: asIs,
 		Registry: sink.Registry, SchemaDir: kind.SchemaFolder(config, &sink), From: from, StopAtEnd: flags.noFollow, Log: a.log,
 		Spool: consumer.SpoolDir(filepath.Join(cmp.Or(config.State.Dir, ".sluice"), "tail", config.Name, sink.Name)),
 	}
+	out := bufio.NewWriterSize(a.stdout, 256<<10)
 	return consumer.Read(ctx, consumer.Sink(sink), options, func(_ context.Context, batch consumer.Batch) error {
-		events := slices.DeleteFunc(batch.Events, func(e consumer.Event) bool { return tables != nil && !tables.Match(e.Table) })
-		return printEvents(a.stdout, format.PrintsAsIs || format.Bare, events)
+		if tables != nil {
+			batch.Events = slices.DeleteFunc(batch.Events, func(e consumer.Event) bool { return !tables.Match(e.Table) })
+		}
+		return printEvents(out, asIs, batch.Events)
 	})
 }
 
@@ -185,11 +188,11 @@ func chooseSink(sinks []gateway.Sink, name string) (gateway.Sink, error) {
 	return readable[0], nil
 }
 
-func printEvents(w io.Writer, asIs bool, events []consumer.Event) error {
-	out := bufio.NewWriterSize(w, 64<<10)
+func printEvents(out *bufio.Writer, asIs bool, events []consumer.Event) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetEscapeHTML(false)
-	for _, e := range events {
+	for i := range events {
+		e := &events[i]
 		if asIs {
 			_, _ = out.Write(e.Line) // Flush reports a failed write
 			_ = out.WriteByte('\n')

@@ -25,6 +25,9 @@ import (
 	"github.com/sluice/sluice/internal/transport/bucket"
 )
 
+// A slab holds this many events. The most is a round's worth, so that a reader that recycles allocates none.
+const leastSlab, mostSlab = 16, 4096
+
 // Event is a decoded event and where it came from.
 type Event struct {
 	format.Event
@@ -49,6 +52,8 @@ type Settings struct {
 	SchemaDir string
 	// Markers keeps snapshot markers, which are otherwise passed over.
 	Markers bool
+	// LinesOnly allows events to have KeyText and Line in place of Key, Before and After.
+	LinesOnly bool
 	// AWS is called only for Glue and for overflow.
 	AWS func(context.Context) (aws.Config, error)
 	Log *slog.Logger
@@ -62,6 +67,10 @@ type Decoder struct {
 	settings Settings
 	decoder  format.Decoder
 	binary   bool
+	// scanner is nil unless the format has one. Its events come from slab, of which used are taken.
+	scanner format.Scanner
+	slab    []Event
+	used    int
 	// caller and bucket are made for the first pointer.
 	caller *awscall.Caller
 	bucket *s3.Client
@@ -87,12 +96,24 @@ func New(ctx context.Context, settings Settings) (*Decoder, error) {
 		return nil, err
 	}
 	framing := coders.NewCodec(format.Settings{}).Framing()
-	return &Decoder{settings: settings, decoder: coders.NewDecoder(), binary: framing.Binary}, nil
+	d := &Decoder{settings: settings, decoder: coders.NewDecoder(), binary: framing.Binary}
+	if scannable, ok := d.decoder.(format.Scannable); ok {
+		d.scanner = scannable.NewScanner(!settings.LinesOnly)
+	}
+	return d, nil
 }
+
+// HasLines reports whether its events have a Line.
+func (d *Decoder) HasLines() bool { return !d.binary }
 
 // Decode returns a message's events.
 func (d *Decoder) Decode(ctx context.Context, m *destination.Message) ([]*Event, error) {
-	events, err := d.decode(ctx, m)
+	return d.Append(ctx, nil, m)
+}
+
+// Append appends a message's events.
+func (d *Decoder) Append(ctx context.Context, events []*Event, m *destination.Message) ([]*Event, error) {
+	events, err := d.decode(ctx, events, m)
 	if err == nil || ctx.Err() != nil {
 		return events, err
 	}
@@ -100,15 +121,15 @@ func (d *Decoder) Decode(ctx context.Context, m *destination.Message) ([]*Event,
 	if !ok {
 		problem = &gateway.Problem{Err: err, Fix: fmt.Sprintf("make sure that the sink's format is %s and has always been, and that nothing else writes there", d.settings.Format)}
 	}
-	return nil, &gateway.Problem{Err: fmt.Errorf("%s: %w", m.Name, problem.Err), Fix: problem.Fix}
+	return nil, &gateway.Problem{Err: fmt.Errorf("%s: %w", m.Where(), problem.Err), Fix: problem.Fix}
 }
 
-func (d *Decoder) decode(ctx context.Context, m *destination.Message) (events []*Event, err error) {
+func (d *Decoder) decode(ctx context.Context, events []*Event, m *destination.Message) ([]*Event, error) {
 	body := m.Body
 	pointer, isPointer, err := convention.ParsePointer(body)
 	switch {
 	case err != nil || len(body) == 0:
-		return nil, err
+		return events, err
 	case isPointer:
 		body, err = d.fetch(ctx, pointer)
 	case !d.Bare && compress.Is(body):
@@ -122,7 +143,10 @@ func (d *Decoder) decode(ctx context.Context, m *destination.Message) (events []
 		return nil, err
 	}
 	if d.Bare {
-		return []*Event{{Line: body, Message: m}}, nil
+		return append(events, &Event{Line: body, Message: m}), nil
+	}
+	if scanned, ok := d.scan(events, body, m); ok {
+		return scanned, nil
 	}
 	decoded, err := d.decoder.Decode(ctx, body)
 	if err != nil {
@@ -141,6 +165,33 @@ func (d *Decoder) decode(ctx context.Context, m *destination.Message) (events []
 		}
 	}
 	return events, nil
+}
+
+// scan appends a body's events, if the scanner takes all of its lines.
+func (d *Decoder) scan(events []*Event, body []byte, m *destination.Message) ([]*Event, bool) {
+	if d.scanner == nil {
+		return nil, false
+	}
+	for len(body) > 0 {
+		if d.used == len(d.slab) {
+			d.slab, d.used = make([]Event, min(max(2*len(d.slab), leastSlab), mostSlab)), 0
+		}
+		event := &d.slab[d.used]
+		d.used++
+		event.Message = m
+		event.Line, body, _ = bytes.Cut(body, []byte("\n"))
+		if !d.scanner.Scan(event.Line, &event.Event) || event.Position == (gateway.Position{}) {
+			return nil, false
+		}
+		events = append(events, event)
+	}
+	return events, true
+}
+
+// Recycle says that no event returned so far is in use, so that their room can serve again. What they refer to is left alone.
+func (d *Decoder) Recycle() {
+	clear(d.slab[:d.used])
+	d.used = 0
 }
 
 func (d *Decoder) fetch(ctx context.Context, pointer convention.Pointer) (body []byte, err error) {

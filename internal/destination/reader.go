@@ -3,6 +3,7 @@ package destination
 import (
 	"context"
 	"log/slog"
+	"strconv"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -63,12 +64,31 @@ type Message struct {
 	Line bool
 	// Unordered says that it came from a standard queue, where any message may pass another.
 	Unordered bool
-	// Name says where to find the message, for errors.
+	// Name says where to find the message, for errors, which call Where.
 	Name string
 	// Cursor resumes Partition after this message. SQS has neither.
 	Partition, Cursor string
+	// End, if not 0, is the offset after a file's line. It stands for Name and for the end of Cursor,
+	// which would cost more to spell for each line than to read it.
+	End int64
 	// Held counts its events that the reader has neither handed over nor dropped.
 	Held int
+}
+
+// Where says where to find the message.
+func (m *Message) Where() string {
+	if m.End == 0 {
+		return m.Name
+	}
+	return "the line at byte " + strconv.FormatInt(m.End-int64(len(m.Body)), 10)
+}
+
+// After returns the whole cursor.
+func (m *Message) After() string {
+	if m.End == 0 {
+		return m.Cursor
+	}
+	return m.Cursor + strconv.FormatInt(m.End, 10)
 }
 
 // Reader is an open stream, queue or file, for one goroutine. It knows no format.

@@ -108,6 +108,18 @@ type Decoder interface {
 	Decode(ctx context.Context, message []byte) ([]Event, error)
 }
 
+// Scannable is a Decoder of lines that has a faster way with the usual ones.
+type Scannable interface {
+	// NewScanner returns a Scanner, for one goroutine. Without maps, it leaves Key, Before and After nil.
+	NewScanner(maps bool) Scanner
+}
+
+// Scanner reads some of the lines that its Decoder reads, with the same result, and sets KeyText.
+type Scanner interface {
+	// Scan fills a zero event, which may then refer to line. If it reports false, the event is spoilt and the Decoder must be asked.
+	Scan(line []byte, event *Event) bool
+}
+
 // Event is a decoded event.
 type Event struct {
 	Kind Kind
@@ -126,6 +138,8 @@ type Event struct {
 	// that the event does not carry is not in the map. Key is empty for a table
 	// without one. An unavailable value is the string Unavailable.
 	Key, Before, After map[string]any
+	// KeyText, if not nil, is a key that is not empty, as json.Marshal spells Key.
+	KeyText []byte
 	// Group is a row event's group, as JSON, or nil if it has none.
 	Group []byte
 

@@ -15,38 +15,78 @@ import (
 // Positions maps keys to the greatest position seen for each.
 type Positions = map[string]gateway.Position
 
-// keyOf names what an event's position is compared within. Groups keep no order
-// among themselves, so a row that was in two of them counts as two rows.
-func keyOf(e *decode.Event) string {
-	if e.Group == nil {
-		return keyInGroup(e)
-	}
-	return keyInGroup(e) + " in " + string(e.Group)
+// namer spells keys. Users' stores hold them, so the spelling must never change.
+// What it returns is valid until its next call.
+type namer struct {
+	table gateway.TableName
+	// text begins with the table's name, which is prefix bytes long.
+	text   []byte
+	prefix int
 }
 
-// keyInGroup counts a table without a key as one key where its changes
+func (n *namer) begin(e *decode.Event) []byte {
+	if n.text == nil || e.Table != n.table {
+		n.table, n.text = e.Table, append(n.text[:0], e.Table.String()...)
+		n.prefix = len(n.text)
+	}
+	return n.text[:n.prefix]
+}
+
+// key names what an event's position is compared within. Groups keep no order
+// among themselves, so a row that was in two of them counts as two rows.
+// A table without a key counts as one key where its changes
 // arrive in order. Elsewhere each of them is a key of its own.
-func keyInGroup(e *decode.Event) string {
+func (n *namer) key(e *decode.Event) []byte {
+	text := n.begin(e)
 	switch {
 	case e.Op == gateway.OpDDL || e.Op == gateway.OpTruncate || e.Op.IsMarker():
-		return laneKey(e, e.Op)
-	case len(e.Key) == 0 && e.Message.Unordered:
-		return e.Table.String() + " " + e.Position.String()
-	case len(e.Key) == 0:
-		return e.Table.String()
+		text = n.lane(e, e.Op)
+	case e.KeyText != nil:
+		text = append(append(text, ' '), e.KeyText...)
+	case len(e.Key) > 0:
+		key, err := json.Marshal(e.Key)
+		if err != nil { // a NaN
+			key = fmt.Append(nil, e.Key)
+		}
+		text = append(append(text, ' '), key...)
+	case e.Message.Unordered:
+		text = e.Position.Append(append(text, ' '))
 	}
-	key, err := json.Marshal(e.Key)
-	if err != nil { // a NaN
-		key = fmt.Append(nil, e.Key)
+	if e.Group != nil {
+		text = append(append(text, " in "...), e.Group...)
 	}
-	return e.Table.String() + " " + string(key)
+	n.text = text
+	return text
 }
 
-func laneKey(e *decode.Event, op gateway.Op) string {
-	return e.Table.String() + " " + op.String() + " " + strconv.Itoa(e.Lane)
+func (n *namer) lane(e *decode.Event, op gateway.Op) []byte {
+	text := append(append(n.begin(e), ' '), op.String()...)
+	n.text = strconv.AppendInt(append(text, ' '), int64(e.Lane), 10)
+	return n.text
 }
 
-func isKeylessRead(e *decode.Event) bool { return e.Op == gateway.OpRead && len(e.Key) == 0 }
+func isKeylessRead(e *decode.Event) bool {
+	return e.Op == gateway.OpRead && len(e.Key) == 0 && e.KeyText == nil
+}
+
+// ledger knows each key's greatest position.
+type ledger interface {
+	greatest(key []byte) gateway.Position
+	// raise reports whether the position is above the key's greatest, which it then becomes.
+	raise(key []byte, position gateway.Position) bool
+}
+
+// loaded is the ledger of one batch, over what a store has returned.
+type loaded struct{ stored, raised Positions }
+
+func (l loaded) greatest(key []byte) gateway.Position {
+	return greater(l.stored[string(key)], l.raised[string(key)])
+}
+
+// raise leaves the noting to keepNewer, which is given the same raised.
+func (l loaded) raise(key []byte, position gateway.Position) bool {
+	return position.Compare(l.greatest(key)) > 0
+}
 
 // Newer drops the events that are not above the greatest position of their key,
 // or lie below a TRUNCATE or a sweep of their lane. It returns the rest, and the positions that they raise.
@@ -54,64 +94,43 @@ func Newer(ctx context.Context, events []*decode.Event, load func(context.Contex
 	if len(events) == 0 {
 		return nil, nil, nil
 	}
+	var names namer
 	keys := make([]string, 0, 2*len(events))
 	for _, e := range events {
-		keys = append(keys, keyOf(e), laneKey(e, gateway.OpTruncate))
+		keys = append(keys, string(names.key(e)))
+		keys = append(keys, string(names.lane(e, gateway.OpTruncate)))
 	}
-	stored, err := load(ctx, slices.Compact(slices.Sorted(slices.Values(keys))))
+	slices.Sort(keys)
+	stored, err := load(ctx, slices.Compact(keys))
 	if err != nil {
 		return nil, nil, fmt.Errorf("load positions: %w", err)
 	}
 	raised := Positions{}
-	above := func(position gateway.Position, key string) bool {
-		return position.Compare(raised[key]) > 0 && position.Compare(stored[key]) > 0
-	}
-	raise := func(position gateway.Position, key string) {
-		if above(position, key) {
-			raised[key] = position
+	return keepNewer(events, loaded{stored, raised}, raised), raised, nil
+}
+
+// keepNewer notes the positions that it raises in raised, unless that is nil.
+func keepNewer(events []*decode.Event, known ledger, raised Positions) []*decode.Event {
+	raise := func(key []byte, position gateway.Position) bool {
+		above := known.raise(key, position)
+		if above && raised != nil {
+			raised[string(key)] = position
 		}
+		return above
 	}
+	var names namer
 	kept := events[:0]
-	for i, e := range events {
-		switch key, truncated := keys[2*i], keys[2*i+1]; {
-		case e.Kind == format.Row && !above(e.Position, truncated):
+	for _, e := range events {
+		switch {
+		case e.Kind == format.Row && e.Position.Compare(known.greatest(names.lane(e, gateway.OpTruncate))) <= 0:
 		case isKeylessRead(e):
 			kept = append(kept, e)
-		case above(e.Position, key), e.AllLanes: // that lane's end may have been handled before, but not as the last
+		case raise(names.key(e), e.Position), e.AllLanes: // that lane's end may have been handled before, but not as the last
 			kept = append(kept, e)
-			raise(e.Position, key)
-			raise(e.Summary.SweepBelow, truncated)
+			if below := e.Summary.SweepBelow; below != (gateway.Position{}) {
+				raise(names.lane(e, gateway.OpTruncate), below)
+			}
 		}
 	}
-	return kept, raised, nil
-}
-
-// Memory remembers the positions of at least the Limit most recently used keys, and at most twice as many.
-type Memory struct {
-	Limit         int
-	recent, older Positions
-}
-
-// Load returns the positions that it has of the keys.
-func (m *Memory) Load(ctx context.Context, keys []string) (Positions, error) {
-	found := Positions{}
-	for _, key := range keys {
-		if position, ok := m.recent[key]; ok {
-			found[key] = position
-		} else if position, ok := m.older[key]; ok {
-			found[key] = position
-		}
-	}
-	return found, m.Save(ctx, found)
-}
-
-// Save remembers positions.
-func (m *Memory) Save(_ context.Context, positions Positions) error {
-	for key, position := range positions {
-		if m.recent == nil || len(m.recent) >= m.Limit {
-			m.older, m.recent = m.recent, Positions{}
-		}
-		m.recent[key] = position
-	}
-	return nil
+	return kept
 }

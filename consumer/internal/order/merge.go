@@ -51,6 +51,7 @@ type Merger struct {
 	held        int
 	warned      bool
 	ready       []*decode.Event
+	names       namer
 }
 
 // generation is what has arrived between two resets.
@@ -177,7 +178,7 @@ func (m *Merger) Add(e *decode.Event) error {
 		if reached = past(reached); reached.Compare(l.reached) <= 0 {
 			return nil
 		}
-	} else if !l.admit(e) {
+	} else if !l.admit(e, &m.names) {
 		return nil
 	}
 	if l.reached == (gateway.Position{}) {
@@ -205,7 +206,7 @@ func (m *Merger) Add(e *decode.Event) error {
 func byPosition(a, b *decode.Event) int { return a.Position.Compare(b.Position) }
 
 // admit reports whether a change may be a first copy. The rows of a split share a position, so there it goes by key.
-func (l *lane) admit(e *decode.Event) bool {
+func (l *lane) admit(e *decode.Event, names *namer) bool {
 	order := e.Position.Compare(l.last)
 	if order > 0 {
 		l.last, l.split, l.ordinal = e.Position, nil, 0
@@ -220,7 +221,7 @@ func (l *lane) admit(e *decode.Event) bool {
 	case l.split == nil:
 		l.split = map[string]bool{}
 	}
-	key := keyOf(e)
+	key := string(names.key(e))
 	seen := l.split[key]
 	l.split[key] = true
 	return !seen

@@ -26,10 +26,15 @@ func (c *Cursors) Add(m *destination.Message) {
 // Advance moves each cursor past the messages that are no longer held.
 func (c *Cursors) Advance() {
 	for partition, waiting := range c.waiting {
-		for len(waiting) > 0 && waiting[0].Held == 0 {
-			c.At[partition], waiting[0], waiting = waiting[0].Cursor, nil, waiting[1:]
+		passed := 0
+		for passed < len(waiting) && waiting[passed].Held == 0 {
+			passed++
 		}
-		if c.waiting[partition] = waiting; len(waiting) == 0 {
+		if passed > 0 {
+			c.At[partition] = waiting[passed-1].After()
+		}
+		clear(waiting[:passed])
+		if c.waiting[partition] = waiting[passed:]; passed == len(waiting) {
 			delete(c.waiting, partition)
 		}
 	}

@@ -170,26 +170,45 @@ func (l *lines) from(offset int64) *bufio.Reader {
 }
 
 // next returns whole lines only: a restarted writer cuts a torn one off.
-func (l *lines) next() (messages []*destination.Message, err error) {
-	reader := l.from(l.offset)
-	for end := l.offset + chunkBytes; l.offset < end; {
-		line, err := reader.ReadBytes('\n')
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", l.path, err)
-		}
-		if l.offset == 0 {
-			l.identity = identify(line)
-		}
-		name := "the line at byte " + strconv.FormatInt(l.offset, 10)
-		l.offset += int64(len(line))
-		messages = append(messages, &destination.Message{
-			Body: line, Text: true, Line: true, Name: name, Partition: filePartition, Cursor: l.cursor(),
-		})
+func (l *lines) next() ([]*destination.Message, error) {
+	chunk, err := l.chunk()
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", l.path, err)
+	}
+	if l.offset == 0 && len(chunk) > 0 {
+		l.identity = identify(chunk[:bytes.IndexByte(chunk, '\n')+1])
+	}
+	cursor, slab := l.identity+":", make([]destination.Message, bytes.Count(chunk, []byte("\n")))
+	messages := make([]*destination.Message, len(slab))
+	for i := range slab {
+		size := bytes.IndexByte(chunk, '\n') + 1
+		l.offset += int64(size)
+		slab[i] = destination.Message{Body: chunk[:size:size], Text: true, Line: true, Partition: filePartition, Cursor: cursor, End: l.offset}
+		messages[i], chunk = &slab[i], chunk[size:]
 	}
 	return messages, nil
+}
+
+// chunk returns the whole lines among the next chunkBytes, or among more if the first is longer.
+func (l *lines) chunk() ([]byte, error) {
+	info, err := l.file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	left := max(0, info.Size()-l.offset)
+	if !info.Mode().IsRegular() {
+		left = math.MaxInt64 // its size says nothing
+	}
+	for size := int64(chunkBytes); ; size *= 2 {
+		chunk := make([]byte, min(size, left))
+		n, err := l.file.ReadAt(chunk, l.offset)
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, err
+		}
+		if end := bytes.LastIndexByte(chunk[:n], '\n') + 1; end > 0 || int64(n) < size {
+			return chunk[:end], nil
+		}
+	}
 }
 
 func (l *lines) MoveEnd() { l.drained = false }

@@ -1,4 +1,4 @@
-// Package jsontext appends JSON tokens without allocating.
+// Package jsontext appends JSON tokens without allocating, and has a [Scanner] to read them back.
 //
 // Whatever bytes it is given, what it appends is valid JSON, valid UTF-8 and a
 // legal SQS body, on one line.
@@ -88,19 +88,22 @@ func Base64From(dst []byte, start int) []byte {
 func Replace(dst []byte, start, end int) []byte { return append(dst[:start], dst[end:]...) }
 
 // IsNumber reports whether text is a JSON number.
-func IsNumber(text []byte) bool {
+func IsNumber(text []byte) bool { return len(text) > 0 && numberSize(text) == len(text) }
+
+// numberSize returns the length of the number that text begins with, or 0 if that is malformed.
+func numberSize(text []byte) int {
 	i := 0
 	if len(text) > 0 && text[0] == '-' {
 		i++
 	}
 	end := skipDigits(text, i)
 	if end == i || text[i] == '0' && end > i+1 {
-		return false
+		return 0
 	}
 	if end < len(text) && text[end] == '.' {
 		i = end + 1
 		if end = skipDigits(text, i); end == i {
-			return false
+			return 0
 		}
 	}
 	if end < len(text) && text[end]|0x20 == 'e' {
@@ -109,10 +112,10 @@ func IsNumber(text []byte) bool {
 			i++
 		}
 		if end = skipDigits(text, i); end == i {
-			return false
+			return 0
 		}
 	}
-	return end == len(text)
+	return end
 }
 
 func skipDigits(text []byte, i int) int {
