@@ -121,5 +121,5 @@ func (b *bench) jobs() []job {
 		encoded := b.backlog(pgTenth, pipeline{label: "file, " + format, sink: "file", format: format})
 		jobs = append(jobs, job{"format-" + format, "format `" + format + "`", encoded, pgFileTenth, rate, 0})
 	}
-	return jobs
+	return append(jobs, b.tailJob(pgSnap, file))
 }
