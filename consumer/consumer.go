@@ -26,8 +26,12 @@ import (
 	"github.com/sluice/sluice/internal/transport/awscall"
 )
 
-// rememberedKeys is the least number of keys that the default store knows.
-const rememberedKeys = 500_000
+const (
+	// rememberedKeys is the least number of keys that the default store knows.
+	rememberedKeys = 500_000
+	// expandedBytes ends a batch once its compressed messages have held that much, since a page of them can hold gigabytes.
+	expandedBytes = 8 << 20
+)
 
 // Handler applies a batch. If it fails, the next reader gets the same events.
 type Handler func(context.Context, Batch) error

@@ -67,7 +67,7 @@ func Read(ctx context.Context, from Source, options Options, handle Handler) (er
 		if err := r.round(ctx); err != nil {
 			return err
 		}
-		if r.StopAtEnd && r.source.Drained() {
+		if r.StopAtEnd && r.drained() {
 			if r.merger != nil && r.merger.Held() > 0 {
 				r.Log.Warn("stopping with events that wait for other lanes, or for the rest of their transaction", "events", r.merger.Held())
 			}
@@ -83,6 +83,8 @@ type reader struct {
 	source  destination.Reader
 	decoder *decode.Decoder
 	cursors *progress.Cursors
+	// pending has been read, and is not yet decoded or known to cursors.
+	pending []*destination.Message
 	// merger is nil in low_latency, and memory in the other modes.
 	memory     *order.Memory
 	merger     *order.Merger
@@ -125,30 +127,49 @@ func (r *reader) resume(want string) (err error) {
 	return err
 }
 
-// round reads once, and hands over what that lets go.
-func (r *reader) round(ctx context.Context) error {
-	messages, err := r.source.Read(ctx, r.merger != nil && r.merger.Held() > crowdedAt)
-	if err != nil {
-		return err
+// drained reports whether all that was stored before the source's end has been decoded.
+func (r *reader) drained() bool { return len(r.pending) == 0 && r.source.Drained() }
+
+// next returns the events of the pending messages, up to expandedBytes. It reads only if there are none.
+func (r *reader) next(ctx context.Context) (_ []*decode.Event, err error) {
+	if len(r.pending) == 0 {
+		if r.pending, err = r.source.Read(ctx, r.merger != nil && r.merger.Held() > crowdedAt); err != nil {
+			return nil, err
+		}
+		for _, message := range r.pending {
+			message.Held++ // or a queue would delete it
+		}
 	}
-	events := make([]*decode.Event, 0, len(messages))
-	for _, message := range messages {
+	events := make([]*decode.Event, 0, len(r.pending))
+	for limit := r.decoder.Expanded + expandedBytes; len(r.pending) > 0 && r.decoder.Expanded < limit; {
+		message := r.pending[0]
+		r.pending[0], r.pending = nil, r.pending[1:]
+		message.Held--
 		first := len(events)
 		if events, err = r.decoder.Append(ctx, events, message); err != nil {
-			return err
+			return nil, err
 		}
 		if r.early(events[first:]) {
 			events = events[:first]
 		}
 		for _, e := range events[first:] {
 			if !readsIn(r.Mode, e) {
-				return &gateway.Problem{
+				return nil, &gateway.Problem{
 					Err: fmt.Errorf("%s was not written in the mode %s", message.Where(), cmp.Or(r.Mode, gateway.LowLatency)),
 					Fix: "give the reader the sink's mode; if that has been changed, give it low_latency, which reads them all by key",
 				}
 			}
 		}
 		r.cursors.Add(message)
+	}
+	return events, nil
+}
+
+// round hands over what the next messages let go.
+func (r *reader) round(ctx context.Context) error {
+	events, err := r.next(ctx)
+	if err != nil {
+		return err
 	}
 	var gap error // reported once all before it has been handed over
 	if r.merger != nil {
@@ -192,7 +213,7 @@ func (r *reader) add(events []*decode.Event) error {
 	}
 	if newest, waiting := r.merger.Newest(); waiting && newest != before {
 		r.source.MoveEnd()
-	} else if r.source.Drained() {
+	} else if r.drained() {
 		r.merger.EndOlder()
 	}
 	return nil

@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"sync"
 
+	"github.com/sluice/sluice/consumer/internal/order"
 	"github.com/sluice/sluice/internal/decode"
+	"github.com/sluice/sluice/internal/destination"
 )
 
 // Trigger decodes the events of a Lambda function's Kinesis or SQS trigger.
@@ -34,7 +36,7 @@ func NewTrigger(ctx context.Context, options Options, handle Handler) (_ *Trigge
 }
 
 // Handle is the function to give to lambda.Start. It hands over an invocation's events
-// as one batch, if any are left. After an error, Lambda sends them all again.
+// as one batch, if any are left, or as several if they expand to over 8 MiB. After an error, Lambda sends them all again.
 func (t *Trigger) Handle(ctx context.Context, payload json.RawMessage) error {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
@@ -42,18 +44,27 @@ func (t *Trigger) Handle(ctx context.Context, payload json.RawMessage) error {
 	if err != nil {
 		return err
 	}
-	defer t.decoder.Recycle()
-	var all []*decode.Event
-	for _, message := range messages {
-		if all, err = t.decoder.Append(ctx, all, message); err != nil {
-			return err
-		}
-	}
 	// An instance that remembered more would drop the replay or resend that repairs
 	// an old row which another instance has let through.
-	batch, err := t.options.batch(ctx, t.decoder, all, newMemory())
-	if err != nil || len(batch.Events) == 0 {
-		return err
+	memory := newMemory()
+	for len(messages) > 0 && err == nil {
+		messages, err = t.round(ctx, messages, memory)
 	}
-	return t.options.handOver(ctx, batch, t.handle)
+	return err
+}
+
+// round hands over the first messages, up to expandedBytes, and returns the others.
+func (t *Trigger) round(ctx context.Context, messages []*destination.Message, memory *order.Memory) (_ []*destination.Message, err error) {
+	defer t.decoder.Recycle()
+	var events []*decode.Event
+	for limit := t.decoder.Expanded + expandedBytes; len(messages) > 0 && t.decoder.Expanded < limit; messages = messages[1:] {
+		if events, err = t.decoder.Append(ctx, events, messages[0]); err != nil {
+			return nil, err
+		}
+	}
+	batch, err := t.options.batch(ctx, t.decoder, events, memory)
+	if err != nil || len(batch.Events) == 0 {
+		return messages, err
+	}
+	return messages, t.options.handOver(ctx, batch, t.handle)
 }

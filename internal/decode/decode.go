@@ -63,6 +63,8 @@ type Settings struct {
 type Decoder struct {
 	// Bare says that each event is a message's body, with no position to order it by.
 	Bare bool
+	// Expanded counts the bytes that compressed messages have held.
+	Expanded int64
 
 	settings Settings
 	decoder  format.Decoder
@@ -134,6 +136,7 @@ func (d *Decoder) decode(ctx context.Context, events []*Event, m *destination.Me
 		body, err = d.fetch(ctx, pointer)
 	case !d.Bare && compress.Is(body):
 		body, err = compress.Expand(nil, body)
+		d.Expanded += int64(len(body))
 	case d.binary && m.Text:
 		body, err = base64.StdEncoding.AppendDecode(nil, bytes.TrimSpace(body))
 	case d.Bare && m.Line:

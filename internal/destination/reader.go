@@ -71,7 +71,7 @@ type Message struct {
 	// End, if not 0, is the offset after a file's line. It stands for Name and for the end of Cursor,
 	// which would cost more to spell for each line than to read it.
 	End int64
-	// Held counts its events that the reader has neither handed over nor dropped.
+	// Held counts its events that the reader has neither handed over nor dropped. It is 1 while they wait to be decoded.
 	Held int
 }
 
