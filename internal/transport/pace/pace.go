@@ -18,18 +18,19 @@ const (
 	// lowers it by a cut. So rivals settle where 6% are refused, and live changes, which bear 9%, gain on snapshots.
 	growth, backgroundCut, liveCut = 0.25, 4, 2.5
 	// After calmSeconds without a refusal, a rival has probably left, and growth quickens.
-	calmSeconds = 1.5
+	calmSeconds = 2.5
 	// mostSeconds bounds what one answer can teach.
-	mostSeconds = 0.15
+	mostSeconds = 0.1
 	// A writer slows to no less than floor times its fair share. If refusals go on even then,
-	// they have another cause than its rate, and it goes without a pace for a truce.
-	floor = 1.0 / 16
-	truce = 10 * time.Second
+	// they have another cause than its rate. It returns to its fair share, and for a truce they weigh little.
+	floor, truceWeight = 1.0 / 16, 0.1
+	truce              = 30 * time.Second
 
 	// A request may take a quantum of a shard's time in advance, and what it has left unused, up to credit.
 	quantum, credit = 40 * time.Millisecond, 200 * time.Millisecond
 	// Without a pace, a writer may have this many of a shard's seconds in flight, and an eighth of what
 	// it has stored while that held it back. So the first refusal does not find a whole queue on its way.
+	// Peers share the background one.
 	liveWindow, backgroundWindow = 0.5, 0.05
 	// backgroundShare is left to snapshots that wait, since their windows hold the checkpoint.
 	backgroundShare = 0.1
@@ -67,8 +68,8 @@ type Shard struct {
 	window       float64
 	// calm is the seconds' worth that was stored since the last refusal.
 	calm float64
-	// since is when the pace began or, without one, the earliest that it may.
-	since time.Time
+	// since is when the pace began.
+	since, truceEnds time.Time
 	// Live changes wait only for the shard's time that live changes have taken.
 	all, live        clock
 	backgroundWaited time.Time
@@ -104,7 +105,7 @@ func (s *Shard) Allow(now time.Time, w Writer, inFlight Load) (budget Load, retr
 	if s.share == 0 {
 		window := s.window + liveWindow
 		if w.Background {
-			window = s.window + backgroundWindow
+			window = s.window + backgroundWindow/float64(max(w.Peers, 1))
 		}
 		return s.rate.times(window).Minus(inFlight), time.Time{}, s.seconds(inFlight) < window
 	}
@@ -154,27 +155,33 @@ func (s *Shard) Learn(now time.Time, w Writer, a Answer) {
 	defer s.mu.Unlock()
 	stored, throttled := s.seconds(a.Stored), s.seconds(a.Throttled)
 	switch {
-	case s.share == 0 && throttled > 0 && !a.Sent.Before(s.since):
+	case s.share == 0 && throttled > 0:
 		s.share, s.calm, s.since = ceiling/float64(max(w.Peers, 1)), 0, now
 		s.least, s.all, s.live = s.share*floor, clock{now, now}, clock{now, now}
 	case s.share == 0 && a.HeldBack:
 		s.window += stored / 8
 	case s.share > 0 && !a.Sent.Before(s.since):
-		scale := 1 / max(s.share, s.least, (stored+throttled)/mostSeconds)
-		if s.steer(w, stored*scale, throttled*scale, a.HeldBack); s.share < s.least/3 {
-			s.share, s.window, s.since = 0, 0, now.Add(truce)
+		share := max(s.share, s.least)
+		if s.steer(now, w, stored/share, throttled/share, a.HeldBack); s.share < s.least/3 {
+			s.share, s.truceEnds = s.least/floor, now.Add(truce)
 		}
 	}
 }
 
 // steer takes amounts in seconds at the present pace.
-func (s *Shard) steer(w Writer, stored, throttled float64, heldBack bool) {
-	if s.calm += stored; throttled > 0 {
+func (s *Shard) steer(now time.Time, w Writer, stored, throttled float64, heldBack bool) {
+	// Calm counts in full, or a slow writer, whose every message takes long, would be slow to recover too.
+	passed := min(stored, 1)
+	if s.calm += passed; throttled > 0 {
 		s.calm = 0
+	}
+	scale := mostSeconds / max(stored+throttled, mostSeconds)
+	if stored, throttled = stored*scale, throttled*scale; now.Before(s.truceEnds) {
+		throttled *= truceWeight
 	}
 	switch {
 	case s.share < ceiling:
-		s.share = min(s.share*math.Exp(stored*(growth+min(max(s.calm-calmSeconds, 0), 2))), ceiling)
+		s.share = min(s.share*math.Exp(stored*growth+passed*min(max(s.calm-calmSeconds, 0), 2)), ceiling)
 	case s.calm > holdSeconds && heldBack:
 		s.share *= math.Exp(stored * min((s.calm-holdSeconds)/10, 1))
 	}
