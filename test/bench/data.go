@@ -27,6 +27,7 @@ const (
 	updates    shape = "90% updates"
 	wide       shape = "68 columns"
 	manyTables shape = "1,000 tables"
+	orders     shape = "orders"
 )
 
 // dataSet is a backlog of row changes, and the tables that they leave. It has a server to itself, so that no run has to
@@ -72,6 +73,9 @@ func (b *bench) keepState(d *dataSet) {
 
 // columns returns the table's definition, and the values of its row i.
 func (d *dataSet) columns() (definition, values string) {
+	if d.shape == orders {
+		return orderColumns()
+	}
 	definition = "id bigint PRIMARY KEY, quantity int, price numeric(12,2), name text, note text, active boolean, "
 	values = `i, i % 1000, (i % 100000) / 100.0, concat('customer ', i), concat('` + marker + `', md5(concat(i)), ' ', md5(concat(-i)), ' to the door'), i % 2 = 0, `
 	if d.kind == testbed.Postgres {

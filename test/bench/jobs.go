@@ -117,6 +117,7 @@ func (b *bench) jobs() []job {
 			job{other.name + "-postgres", "Postgres backlog to a file, " + string(other.shape), b.backlog(onPostgres, file), b.recvlogical(onPostgres), rate, 0},
 			job{other.name + "-mysql", "MySQL backlog to a file, " + string(other.shape), b.backlog(onMySQL, file), b.mysqlbinlog(onMySQL), rate, 0})
 	}
+	jobs = append(jobs, b.shardJobs(pg, pgPacked)...)
 	for _, format := range []string{"canal", "canal_json", "open_protocol", "avro"} {
 		encoded := b.backlog(pgTenth, pipeline{label: "file, " + format, sink: "file", format: format})
 		jobs = append(jobs, job{"format-" + format, "format `" + format + "`", encoded, pgFileTenth, rate, 0})

@@ -37,19 +37,24 @@ func (w *watcher) Write(chunk []byte) (int, error) {
 	w.tildes += bytes.Count(chunk, []byte(marker[:1]))
 	w.rest = append(w.rest, chunk...)
 	end := bytes.LastIndexByte(w.rest, '\n') + 1
-	for lines := w.rest[:end]; ; {
+	err := w.time(w.rest[:end], now)
+	w.rest = append(w.rest[:0], w.rest[end:]...)
+	return len(chunk), err
+}
+
+// time notes the delay of each tick in some whole lines.
+func (w *watcher) time(lines []byte, arrived time.Time) error {
+	for {
 		var found bool
 		if _, lines, found = bytes.Cut(lines, []byte(tickMarker)); !found {
-			break
+			return nil
 		}
 		sent, err := strconv.ParseInt(string(lines[:min(tickDigits, len(lines))]), 10, 64)
 		if err != nil {
-			return 0, err
+			return err
 		}
-		w.delays = append(w.delays, now.Sub(time.Unix(0, sent)))
+		w.delays = append(w.delays, arrived.Sub(time.Unix(0, sent)))
 	}
-	w.rest = append(w.rest[:0], w.rest[end:]...)
-	return len(chunk), nil
 }
 
 func (w *watcher) seen() (ticks, rows int) {
@@ -79,7 +84,7 @@ func (b *bench) timeTicks(d *dataSet, cmd *exec.Cmd, slot string, snapshotRows i
 	began, sent := time.Now(), 0
 	for more := true; more; {
 		time.Sleep(time.Until(began.Add(time.Duration(sent) * time.Millisecond)))
-		b.exec(d, fmt.Sprintf("INSERT INTO %s (sent) VALUES ('%s%0*d')", tickTable, tickMarker, tickDigits, time.Now().UnixNano()))
+		b.tick(d)
 		sent++
 		_, rows := w.seen()
 		more = rows < snapshotRows && !process.Exited() || snapshotRows == 0 && sent < ticksPerRun
@@ -91,6 +96,10 @@ func (b *bench) timeTicks(d *dataSet, cmd *exec.Cmd, slot string, snapshotRows i
 	slices.Sort(w.delays)
 	result.rows, result.wall, result.p99 = sent, wall, w.delays[len(w.delays)*99/100]
 	return result
+}
+
+func (b *bench) tick(d *dataSet) {
+	b.exec(d, fmt.Sprintf("INSERT INTO %s (sent) VALUES ('%s%0*d')", tickTable, tickMarker, tickDigits, time.Now().UnixNano()))
 }
 
 func (b *bench) withTicks(d *dataSet, run func() sample) sample {

@@ -32,6 +32,7 @@ type sample struct {
 	rows                  int
 	wall, empty, cpu, p99 time.Duration
 	peak                  int64
+	shards                shardUse
 }
 
 func (s sample) seconds() float64 { return max(s.wall-s.empty, time.Millisecond).Seconds() }

@@ -22,6 +22,7 @@ type pipeline struct {
 	label                         string
 	sink, semantics, mode, format string
 	packed                        bool
+	compression                   string
 	delay                         time.Duration // before the sink answers
 	hundredTables                 bool
 	// own gives the pipeline a slot of its own. Otherwise it replays the data set's backlog.
@@ -48,13 +49,16 @@ func (b *bench) file(d *dataSet, p pipeline) string {
 		state = fmt.Sprintf(`state "redis" { url = %q }`, p.redis)
 	}
 	if p.functions > 0 {
-		snapshot = fmt.Sprintf("function = \"snapshot\"\nconcurrency = %d\nsplit_rows = %d", p.functions, b.rows/10/functionSplits)
+		snapshot = fmt.Sprintf("function = \"snapshot\"\nconcurrency = %d\nsplit_rows = %d", p.functions, max(d.rows, b.rows/10)/functionSplits)
 	}
 	sink := map[string]string{
 		"file": `path = "out"`, "kinesis": fmt.Sprintf("stream = %q", b.cloud.stream), "sqs": fmt.Sprintf("queue_url = %q", b.cloud.queue),
 	}[p.sink]
 	if p.packed {
 		sink += "\npacking = \"batch\""
+	}
+	if p.compression != "" {
+		sink += fmt.Sprintf("\ncompression = %q", p.compression)
 	}
 	mode, format := cmp.Or(p.mode, "low_latency"), cmp.Or(p.format, "json")
 	block := func(suffix, rules string) string {
@@ -108,6 +112,10 @@ func (b *bench) sluiceSide(d *dataSet, p pipeline, run func(*dataSet) sample) *s
 func (b *bench) catchUp(d *dataSet, p pipeline, env ...string) (result sample, rows int) {
 	cmd := b.sluice(d, p, "run", "--until", "caught-up")
 	cmd.Env = append(cmd.Env, env...)
+	if p.compression != "" {
+		count := b.keepRequests()
+		return b.execute(cmd, ""), count()
+	}
 	b.cloud.expect(p.sink, p.delay)
 	result = b.execute(cmd, "")
 	if p.sink == "file" {
