@@ -59,7 +59,7 @@ type Options struct {
 	// Markers asks for the events that begin and end a snapshot, if the sink has snapshot_markers.
 	// The handler must then obey Event.SweepBelow, since events below it are dropped, and keep the checkpoint.
 	Markers bool
-	// LinesOnly is for a handler that reads Event.Line itself, and is several times as fast in json. It leaves Key, Before
+	// LinesOnly is for a handler that reads Event.Line itself, and is about twice as fast in json. It leaves Key, Before
 	// and After nil, and Batch.Positions too unless Store is set. It has no effect on a format whose events have no Line.
 	LinesOnly bool
 	// StopAtEnd makes Read return when it has caught up, instead of waiting for more.
