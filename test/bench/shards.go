@@ -46,6 +46,8 @@ func (b *bench) shardJobs(pg *dataSet, packed *side) (jobs []job) {
 		{"functions", few, pipeline{label: "packed, 8 functions", packed: true, functions: 8}, 0},
 		{"zstd", many, pipeline{label: "zstd", packed: true, compression: "zstd"}, 15000},
 		{"gzip", many, pipeline{label: "gzip", packed: true, compression: "gzip"}, 15000},
+		// Fewer lanes make larger messages, which compress better.
+		{"zstd-lanes", many, pipeline{label: "zstd, 4 lanes", packed: true, compression: "zstd", lanes: 4}, 15000},
 		{"zstd-functions", many, pipeline{label: "zstd, 8 functions", packed: true, compression: "zstd", functions: 8}, 15000},
 	} {
 		s, name := b.limited(c.data, c.p), "shards-"+c.name

@@ -24,6 +24,7 @@ type pipeline struct {
 	packed                        bool
 	compression                   string
 	delay                         time.Duration // before the sink answers
+	lanes                         int
 	hundredTables                 bool
 	// own gives the pipeline a slot of its own. Otherwise it replays the data set's backlog.
 	own, snapshot bool
@@ -59,6 +60,9 @@ func (b *bench) file(d *dataSet, p pipeline) string {
 	}
 	if p.compression != "" {
 		sink += fmt.Sprintf("\ncompression = %q", p.compression)
+	}
+	if p.lanes > 0 {
+		sink += fmt.Sprint("\nlanes = ", p.lanes)
 	}
 	mode, format := cmp.Or(p.mode, "low_latency"), cmp.Or(p.format, "json")
 	block := func(suffix, rules string) string {
