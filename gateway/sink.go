@@ -85,6 +85,8 @@ type Sink struct {
 	Registry    *Registry
 	// Compression needs PackBatch, in the formats that can be packed.
 	Compression Compression
+	// FormatOptions holds the format's switches by their names in a file, with "true" and "false" for booleans.
+	FormatOptions map[string]string
 }
 
 // IsLocal reports whether only the streamer's own process can write to the sink.

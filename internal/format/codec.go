@@ -44,6 +44,7 @@ type Framing struct {
 // Settings is what a codec is made from.
 type Settings struct {
 	Pipeline string
+	Options  Options
 	// State is an earlier codec's State, or nil.
 	State []byte
 }

@@ -24,6 +24,8 @@ type Type struct {
 	PrintsAsIs bool
 	// Bare is set if a message is a body of the user's making, with no lane and nothing to decode.
 	Bare bool
+	// Options lists what a sink's FormatOptions may set.
+	Options []Option
 	// Open makes no call, and is nil if the format is Bare. Only a format that HasSchemas uses its arguments.
 	Open func(context.Context, Schemas) (Coders, error)
 }
@@ -55,7 +57,7 @@ func (t *Type) String() string { return string(t.Name) }
 
 // Conflicts returns what the format does not allow of a sink, which may lack its defaults.
 func (t *Type) Conflicts(sink *gateway.Sink) []declare.Conflict {
-	var conflicts []declare.Conflict
+	conflicts := t.optionConflicts(sink)
 	name := t.String()
 	title := strings.ToUpper(name[:1]) + name[1:]
 	if t.RowsOnly && sink.Mode != "" && sink.Mode != gateway.LowLatency {

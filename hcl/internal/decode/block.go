@@ -30,16 +30,20 @@ type block struct {
 func (d *decoder) open(source *hcl.Block) *block { return d.openAs(source.Type, source) }
 
 func (d *decoder) openAs(kindName string, source *hcl.Block) *block {
-	b := &block{decoder: d, Block: source, kind: kindName, values: map[string]eval.Value{}, meant: map[string]bool{}}
-	kind := Schema[kindName]
+	kind, variant := Schema[kindName], ""
 	if kind.Types != nil {
 		var names []string
 		for _, variant := range kind.Types {
 			names = append(names, variant.Name)
 		}
-		b.variant = d.choose(source.Labels[0], names, source.LabelRanges[0], source.Type+" "+kind.Labels[0])
+		variant = d.choose(source.Labels[0], names, source.LabelRanges[0], source.Type+" "+kind.Labels[0])
 	}
-	schema := &hcl.BodySchema{}
+	return d.openVariant(kindName, variant, source)
+}
+
+func (d *decoder) openVariant(kindName, variant string, source *hcl.Block) *block {
+	b := &block{decoder: d, Block: source, kind: kindName, variant: variant, values: map[string]eval.Value{}, meant: map[string]bool{}}
+	kind, schema := Schema[kindName], &hcl.BodySchema{}
 	for _, name := range kind.attributes(b.variant) {
 		schema.Attributes = append(schema.Attributes, hcl.AttributeSchema{Name: name})
 	}
@@ -110,6 +114,8 @@ func (b *block) title() string {
 		return "The top level"
 	case b.kind == sinkTable:
 		return "A sink's table block"
+	case b.kind == optionsBlock:
+		return fmt.Sprintf("For format %s, %s", b.variant, b.kind)
 	case b.variant != "":
 		return fmt.Sprintf("Block %s %q", b.Type, b.variant)
 	}
@@ -128,7 +134,11 @@ func homesOf(name string) string {
 			homes = append(homes, cmp.Or(blockName, "the top level"))
 		}
 		for _, variant := range kind.Types {
-			if slices.Contains(variant.Attributes, name) {
+			switch {
+			case !slices.Contains(variant.Attributes, name):
+			case blockName == optionsBlock:
+				homes = append(homes, fmt.Sprintf("the %s of a sink with format = %q", blockName, variant.Name))
+			default:
 				homes = append(homes, fmt.Sprintf("%s %q", blockName, variant.Name))
 			}
 		}
@@ -162,6 +172,13 @@ func (b *block) children(name string) hcl.Blocks { return b.content.Blocks.OfTyp
 
 // child opens the nested block of which there may be only one, or returns nil.
 func (b *block) child(name string) *block {
+	if source := b.onlyChild(name); source != nil {
+		return b.open(source)
+	}
+	return nil
+}
+
+func (b *block) onlyChild(name string) *hcl.Block {
 	found := b.children(name)
 	if len(found) == 0 {
 		return nil
@@ -173,7 +190,7 @@ func (b *block) child(name string) *block {
 		}
 		b.Mistake(extra.DefRange, "Duplicate "+name+" block", fmt.Sprintf("There is already one on line %d. %s", found[0].DefRange.Start.Line, advice))
 	}
-	return b.open(found[0])
+	return found[0]
 }
 
 // requireChild records a mistake unless there is a nested block of this kind.

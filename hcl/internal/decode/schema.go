@@ -20,7 +20,7 @@ const (
 // Kind describes one kind of block.
 type Kind struct {
 	Labels []string
-	// Attributes are those of every type. Types lists what the first label may be, and what each type adds.
+	// Attributes are those of every type. Types lists what the first label (or, for options, the sink's format) may be, and what each type adds.
 	Attributes []string
 	Types      []Type
 	Blocks     []string
@@ -79,13 +79,14 @@ var Schema = map[string]Kind{
 		Labels:     []string{"type", "name"},
 		Attributes: []string{"mode", "format", "packing", "compression", "partition_by", "lanes", "tables", "ops", "snapshot_markers", "buffer", "buffer_limit"},
 		Types:      sinkTypes(),
-		Blocks:     []string{"registry", "table"},
+		Blocks:     []string{"registry", optionsBlock, "table"},
 		Example:    `sink "stdout" "out" {}`,
 	},
 	sinkTable: {
 		Labels:     []string{"name"},
 		Attributes: []string{"where", "when_changed", "columns", "exclude_columns", "mask", "mask_key", "rename", "group", "body", "attributes"},
 	},
+	optionsBlock: {Types: optionTypes(), Example: `format_options { schemas = false }`},
 	"registry": {
 		Labels:  []string{"type"},
 		Types:   []Type{{"glue", []string{"name"}}, {"confluent", []string{"url", "user", "password"}}},

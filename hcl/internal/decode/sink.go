@@ -1,16 +1,13 @@
 package decode
 
 import (
-	"cmp"
 	"fmt"
 	"net/url"
 	"regexp"
 	"slices"
 
 	"github.com/sluice/sluice/gateway"
-	"github.com/sluice/sluice/internal/declare"
 	"github.com/sluice/sluice/internal/destination/destinations"
-	"github.com/sluice/sluice/internal/format"
 	"github.com/sluice/sluice/internal/format/formats"
 )
 
@@ -85,27 +82,6 @@ func sinkOwnAttributes(b *block, s *gateway.Sink) {
 	if kind.Conflicts != nil {
 		b.report(kind.Conflicts(s, b.pipeline.Sinks))
 	}
-}
-
-// sinkFormat reads the registry, and refuses what the format does not allow.
-func sinkFormat(b *block, s *gateway.Sink) {
-	child := b.child("registry")
-	if child != nil {
-		s.Registry = registry(child)
-	}
-	if s.Format == "" && !b.unset("format") {
-		return // unknown, or refused already
-	}
-	kind, err := formats.Table.Find(string(cmp.Or(s.Format, gateway.JSON)))
-	if err != nil {
-		return
-	}
-	if child != nil && !kind.HasSchemas {
-		names := formats.Table.Where(func(t *format.Type) bool { return t.HasSchemas }).Names()
-		b.Mistake(child.DefRange, fmt.Sprintf("A registry is for the %s format", declare.Choice(names)),
-			fmt.Sprintf("Set format = %s, or remove the registry block.", declare.QuotedChoice(names)))
-	}
-	b.report(kind.Conflicts(s))
 }
 
 func sinkLanes(b *block, s *gateway.Sink) {

@@ -59,7 +59,7 @@ func (t *Target) newSink(options Options, newProducer func(producers.Options) pr
 	s := &Sink{target: t, life: newLife(config.Name, options.Guard), announcements: newAnnouncements(config)}
 	var own format.Framing
 	if !t.format.Bare {
-		s.codec = t.format.NewCodec(format.Settings{Pipeline: t.pipeline.Name, State: options.State})
+		s.codec = t.format.NewCodec(format.Settings{Pipeline: t.pipeline.Name, Options: config.FormatOptions, State: options.State})
 		own = s.codec.Framing()
 	}
 	framing := producers.Framing{Frame: own.Frame, Overhead: own.Overhead, Binary: own.Binary}

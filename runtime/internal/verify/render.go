@@ -21,8 +21,8 @@ type renderer struct {
 	encoded, framed []byte
 }
 
-func newRenderer(ctx context.Context, pipeline string, name gateway.Format) (*renderer, error) {
-	kind, err := formats.Table.Find(string(name))
+func newRenderer(ctx context.Context, pipeline string, sink *gateway.Sink) (*renderer, error) {
+	kind, err := formats.Table.Find(string(sink.Format))
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +30,7 @@ func newRenderer(ctx context.Context, pipeline string, name gateway.Format) (*re
 	if err != nil {
 		return nil, err
 	}
-	r := &renderer{codec: coders.NewCodec(format.Settings{Pipeline: pipeline}), decoder: coders.NewDecoder()}
+	r := &renderer{codec: coders.NewCodec(format.Settings{Pipeline: pipeline, Options: sink.FormatOptions}), decoder: coders.NewDecoder()}
 	r.frame = r.codec.Framing().Frame
 
 	probe := &gateway.Table{

@@ -46,7 +46,7 @@ func (t *table) note(format string, args ...any) {
 }
 
 func (v *verifier) prepare(ctx context.Context, subjects []Subject) error {
-	renderer, err := newRenderer(ctx, v.Pipeline.Name, v.Sink.Format)
+	renderer, err := newRenderer(ctx, v.Pipeline.Name, v.Sink)
 	if err != nil {
 		return err
 	}
