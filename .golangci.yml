@@ -84,6 +84,7 @@ linters:
             - github.com/sluice/sluice/internal/format/compress
             - github.com/sluice/sluice/internal/format/convention
             - github.com/sluice/sluice/internal/format/formats
+            - github.com/sluice/sluice/internal/format/kpl
             - github.com/sluice/sluice/internal/format/value
             - github.com/sluice/sluice/internal/lineage
             - github.com/sluice/sluice/internal/monitor
@@ -169,6 +170,7 @@ linters:
             - github.com/sluice/sluice/internal/format/compress
             - github.com/sluice/sluice/internal/format/convention
             - github.com/sluice/sluice/internal/format/formats
+            - github.com/sluice/sluice/internal/format/kpl
             - github.com/sluice/sluice/internal/transport
         destination:
           list-mode: lax

@@ -38,7 +38,9 @@ func (s *Sink) setDefaults() {
 	orElse(&s.Mode, LowLatency)
 	orElse(&s.Format, JSON)
 	if s.Mode == TxnConsistent {
-		s.Packing = PackBatch
+		if s.Packing != PackKPL {
+			s.Packing = PackBatch
+		}
 		orElse(&s.PartitionBy, ByPipeline)
 	}
 	orElse(&s.Packing, PackNone)

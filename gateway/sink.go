@@ -32,6 +32,8 @@ type Packing string
 const (
 	PackNone  Packing = "none"
 	PackBatch Packing = "batch"
+	// PackKPL makes each message a record in an aggregate of the Kinesis Producer Library.
+	PackKPL Packing = "kpl"
 )
 
 // Compression says how each message is compressed. The zero value is not at all.

@@ -70,6 +70,7 @@ func TestMistakesInASinksTableBlock(t *testing.T) {
 		{file{sink: custom(body), tables: twoTables}, "", "Table public.items has no body"},
 		{file{sink: custom(body, `mode = "ddl_consistent"`)}, "", "cannot be ddl_consistent"},
 		{file{sink: custom(body, `packing = "batch"`)}, "", "cannot be packed"},
+		{file{sink: custom(body, `packing = "kpl"`)}, "", "cannot be packed"},
 		{file{sink: custom(body, `compression = "gzip"`)}, "", "cannot be compressed"},
 		{file{sink: custom(body, `lanes = 64`)}, "64", "has no lanes"},
 		{file{sink: custom(body, `partition_by = "key"`)}, `"key"`, "has no lanes"},

@@ -115,7 +115,7 @@ func (d *Decoder) Decode(ctx context.Context, m *destination.Message) ([]*Event,
 
 // Append appends a message's events.
 func (d *Decoder) Append(ctx context.Context, events []*Event, m *destination.Message) ([]*Event, error) {
-	events, err := d.decode(ctx, events, m)
+	events, err := d.unpack(ctx, events, m)
 	if err == nil || ctx.Err() != nil {
 		return events, err
 	}
@@ -126,8 +126,7 @@ func (d *Decoder) Append(ctx context.Context, events []*Event, m *destination.Me
 	return nil, &gateway.Problem{Err: fmt.Errorf("%s: %w", m.Where(), problem.Err), Fix: problem.Fix}
 }
 
-func (d *Decoder) decode(ctx context.Context, events []*Event, m *destination.Message) ([]*Event, error) {
-	body := m.Body
+func (d *Decoder) decode(ctx context.Context, events []*Event, m *destination.Message, body []byte) ([]*Event, error) {
 	pointer, isPointer, err := convention.ParsePointer(body)
 	switch {
 	case err != nil || len(body) == 0:

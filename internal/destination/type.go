@@ -46,6 +46,8 @@ type Type struct {
 	Grouped bool
 	// Overflows is set if its messages have a limit. It adds the attribute overflow.
 	Overflows bool
+	// Aggregates is set if its readers may know KPL aggregates.
+	Aggregates bool
 	// Usual is the limits that a buffer assumes while it cannot ask for them.
 	Usual producers.Limits
 	// SchemasBeside is set if Location is a path, beside which a format keeps its schemas.
@@ -95,6 +97,20 @@ type Report struct {
 const ReachAWS = "make sure that AWS credentials and a region are set, and that the service can be reached from here: in a VPC, through NAT or an endpoint"
 
 func (t *Type) String() string { return t.Name }
+
+// PackingConflicts refuses a packing that the type's readers could not undo.
+func (t *Type) PackingConflicts(sink *gateway.Sink) []declare.Conflict {
+	if sink.Packing != gateway.PackKPL || t.Aggregates {
+		return nil
+	}
+	return []declare.Conflict{{
+		Attribute: "packing",
+		Summary:   `packing = "kpl" is for Kinesis`,
+		Advice:    `Only readers of Kinesis unpack aggregates. Set packing = "batch", or remove it.`,
+		Cause:     fmt.Sprintf("sink %q has PackKPL, which is for Kinesis", sink.Name),
+		Fix:       "use PackBatch or PackNone",
+	}}
+}
 
 // SchemaFolder returns the folder that holds the schemas of a sink without a registry.
 func (t *Type) SchemaFolder(pipeline *gateway.Pipeline, sink *gateway.Sink) string {

@@ -14,7 +14,7 @@ import (
 // Type is a format's entry in the table of package formats.
 type Type struct {
 	Name gateway.Format
-	// Single is set if a message can hold only one event, so that it is never packed.
+	// Single is set if a message can hold only one event, so that only a KPL aggregate can pack it.
 	Single bool
 	// RowsOnly is set if there are no control events, which the consistent modes and snapshot markers need.
 	RowsOnly bool
@@ -78,7 +78,7 @@ func (t *Type) Conflicts(sink *gateway.Sink) []declare.Conflict {
 			Fix:       "leave SnapshotMarkers off, or use another format",
 		})
 	}
-	if t.Single && sink.Packing == gateway.PackBatch {
+	if t.Single && sink.Packing == gateway.PackBatch || t.Bare && sink.Packing == gateway.PackKPL {
 		conflicts = append(conflicts, declare.Conflict{
 			Attribute: "packing",
 			Summary:   fmt.Sprintf("Format %s cannot be packed", name),
@@ -96,7 +96,15 @@ func (t *Type) Conflicts(sink *gateway.Sink) []declare.Conflict {
 			Fix:       "leave Compression empty, or use another format",
 		})
 	}
-	if !t.Bare && !t.Single && sink.Compression != "" && sink.Packing != gateway.PackBatch && sink.Mode != gateway.TxnConsistent {
+	if !t.Bare && sink.Compression != "" && sink.Packing == gateway.PackKPL {
+		conflicts = append(conflicts, declare.Conflict{
+			Attribute: "compression",
+			Summary:   `packing = "kpl" cannot be compressed`,
+			Advice:    "Readers of aggregates do not expand them. Remove compression, or choose another packing.",
+			Cause:     fmt.Sprintf("the KPL aggregates of sink %q cannot be compressed", sink.Name),
+			Fix:       "leave Compression empty, or use another Packing",
+		})
+	} else if !t.Bare && !t.Single && sink.Compression != "" && sink.Packing != gateway.PackBatch && sink.Mode != gateway.TxnConsistent {
 		conflicts = append(conflicts, declare.Conflict{
 			Attribute: "compression",
 			Summary:   `compression needs packing = "batch"`,

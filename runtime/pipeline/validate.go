@@ -145,7 +145,7 @@ func validateSink(s *gateway.Sink, earlier []gateway.Sink) error {
 	return cmp.Or(
 		usableName("a sink", s.Name),
 		oneOf("Mode"+of, s.Mode, gateway.LowLatency, gateway.DDLConsistent, gateway.TxnConsistent),
-		oneOf("Packing"+of, s.Packing, gateway.PackNone, gateway.PackBatch),
+		oneOf("Packing"+of, s.Packing, gateway.PackNone, gateway.PackBatch, gateway.PackKPL),
 		oneOf("Compression"+of, cmp.Or(s.Compression, gateway.Gzip), gateway.Gzip, gateway.Zstd),
 		oneOf("PartitionBy"+of, s.PartitionBy, gateway.ByKey, gateway.ByTable, gateway.ByPipeline),
 		refuseIf(s.Lanes < 0, "Lanes"+of+" is negative", "make it positive, or zero for its default"),
@@ -171,10 +171,12 @@ func validateType(s *gateway.Sink, earlier []gateway.Sink, env sink.Env) error {
 		return &gateway.Problem{Err: fmt.Errorf("sink %q has no Type", s.Name), Fix: fix}
 	case err != nil:
 		return sink.Named(s.Name, err)
-	case kind.Conflicts == nil:
-		return nil
 	}
-	return declare.FirstProblem(kind.Conflicts(s, earlier))
+	conflicts := kind.PackingConflicts(s)
+	if kind.Conflicts != nil {
+		conflicts = append(conflicts, kind.Conflicts(s, earlier)...)
+	}
+	return declare.FirstProblem(conflicts)
 }
 
 // usableName accepts what can name one folder.

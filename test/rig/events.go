@@ -8,9 +8,10 @@ import (
 	"os"
 
 	"github.com/sluice/sluice/internal/format/compress"
+	"github.com/sluice/sluice/internal/format/kpl"
 )
 
-// Messages returns the bodies that a sink has stored, in the order of storing, and expanded. A file's are its whole lines.
+// Messages returns the bodies that a sink has stored, in the order of storing, unpacked and expanded. A file's are its whole lines.
 func (p *Pipeline) Messages(sink string) (bodies [][]byte) {
 	p.t.Helper()
 	bodies = p.stored(sink)
@@ -35,7 +36,15 @@ func (p *Pipeline) stored(sink string) (bodies [][]byte) {
 	p.t.Helper()
 	if stream := p.Cloud.Stream(sink); stream != nil {
 		for _, record := range stream.Records() {
-			bodies = append(bodies, record.Data)
+			if !kpl.Is(record.Data) {
+				bodies = append(bodies, record.Data)
+				continue
+			}
+			records, err := kpl.Unpack(record.Data)
+			if err != nil {
+				p.t.Fatalf("a record of sink %s: %v", sink, err)
+			}
+			bodies = append(bodies, records...)
 		}
 		return bodies
 	}

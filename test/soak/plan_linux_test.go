@@ -82,6 +82,11 @@ func newPlan(seed uint64) *plan {
 			s.compression = pick(random, "none", "gzip", "zstd")
 		}
 	}
+	for _, s := range append([]*sink{p.shaped, &p.swept}, pointersTo(p.sinks)...) {
+		if s != nil && s.kind == "kinesis" && s.packing == "batch" && s.compression == "none" && chance(60) {
+			s.packing = "kpl"
+		}
+	}
 	return p
 }
 
@@ -117,7 +122,7 @@ func (s sink) block() rig.Sink {
 		return rig.Sink{Type: s.kind, Lines: lines}
 	}
 	// One lane without packing moves one event per round trip, which the writers would outrun.
-	if s.mode == "txn_consistent" || s.partition != "key" {
+	if s.packing != "kpl" && (s.mode == "txn_consistent" || s.partition != "key") {
 		s.packing = "batch"
 	}
 	lines += fmt.Sprintf("packing = %q\npartition_by = %q\n", s.packing, s.partition)

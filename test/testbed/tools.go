@@ -31,6 +31,8 @@ func toolGroup(name string) string {
 		return "percona"
 	case name == "kinesalite":
 		return "kinesalite"
+	case name == "aws-kinesis-agg":
+		return "kinesis-agg"
 	case name == "moto_server":
 		return "moto"
 	case name == "aws-lambda-rie":
@@ -56,7 +58,7 @@ func libraryPath(group, pattern string) string {
 var installedGroups sync.Map
 
 // Tool returns the path of a program such as "pgbench", "mysql" or "terraform", and installs its group if need be.
-// Terraform's providers are in the folder "plugins" beside its "bin".
+// For a Node.js library it returns the folder. Terraform's providers are in the folder "plugins" beside its "bin".
 func Tool(t TB, name string) string {
 	t.Helper()
 	group := toolGroup(name)
@@ -82,7 +84,7 @@ func Tool(t TB, name string) string {
 }
 
 func findIn(prefix, name string) string {
-	dirs := []string{"bin", "usr/bin", "usr/sbin", "node_modules/.bin"}
+	dirs := []string{"bin", "usr/bin", "usr/sbin", "node_modules/.bin", "node_modules"}
 	i := slices.IndexFunc(dirs, func(dir string) bool { return exists(filepath.Join(prefix, dir, name)) })
 	if i < 0 {
 		return ""

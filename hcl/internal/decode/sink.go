@@ -24,7 +24,7 @@ func (b *block) sink() {
 		Name:        b.name(1),
 		Mode:        choice(b, "mode", gateway.LowLatency, gateway.DDLConsistent, gateway.TxnConsistent),
 		Format:      gateway.Format(choice(b, "format", formats.Table.Names()...)),
-		Packing:     choice(b, "packing", gateway.PackNone, gateway.PackBatch),
+		Packing:     choice(b, "packing", gateway.PackNone, gateway.PackBatch, gateway.PackKPL),
 		Compression: choice(b, "compression", gateway.Gzip, gateway.Zstd, noCompression),
 		PartitionBy: choice(b, "partition_by", gateway.ByKey, gateway.ByTable, gateway.ByPipeline),
 		Lanes:       b.count("lanes", MaxLanes),
@@ -79,6 +79,7 @@ func sinkOwnAttributes(b *block, s *gateway.Sink) {
 	if kind.Decode != nil {
 		kind.Decode(entryBlock{b}, &b.pipeline, s)
 	}
+	b.report(kind.PackingConflicts(s))
 	if kind.Conflicts != nil {
 		b.report(kind.Conflicts(s, b.pipeline.Sinks))
 	}

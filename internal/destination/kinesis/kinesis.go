@@ -24,6 +24,7 @@ var Type = destination.Type{
 	Location:   func(sink *gateway.Sink) string { return sink.Stream },
 	Place:      place,
 	Overflows:  true,
+	Aggregates: true,
 	Usual:      producers.Limits{MessageBytes: 1<<20 - 8}, // the least of any stream
 	Writing:    writing{},
 	Reading:    reading{},

@@ -14,6 +14,10 @@
 // A sink that compresses makes each message one gzip or zstd frame, which travels
 // as a binary format does. Readers know it by its first bytes.
 //
+// A sink with KPL packing puts one or more messages of a lane in an aggregate, which
+// readers also know by its first bytes. Each names the lane's PartitionKey and
+// ExplicitHashKey. A pointer is never in an aggregate.
+//
 // A message too large for its destination is replaced by a [Pointer], which is
 // never base64: test for it with ParsePointer before decoding anything. The
 // object holds the message, framed, raw and not compressed.

@@ -62,7 +62,7 @@ func (c *checker) shuffledGroups() []gateway.Finding {
 	config := c.config
 	unit, shared := map[gateway.Partitioning]string{gateway.ByTable: "a table's", gateway.ByPipeline: "all"}[config.PartitionBy]
 	grouped := slices.ContainsFunc(config.Rules, func(rule gateway.SinkRule) bool { return rule.Group != nil })
-	if !shared || grouped || config.Mode != gateway.LowLatency || config.Packing == gateway.PackBatch {
+	if !shared || grouped || config.Mode != gateway.LowLatency || config.Packing == gateway.PackBatch || config.Packing == gateway.PackKPL {
 		return nil
 	}
 	return []gateway.Finding{{

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/producers"
 )
 
@@ -73,5 +74,8 @@ func (t *Target) newProducer(options producers.Options) producers.Producer {
 	c := t.connection
 	c.users.Add(1)
 	t.mu.Unlock()
+	if t.config.Packing == gateway.PackKPL {
+		return user{newAggregator(c, options), sync.OnceValue(c.release)}
+	}
 	return user{c.NewProducer(options), sync.OnceValue(c.release)}
 }

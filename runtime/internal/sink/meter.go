@@ -95,6 +95,7 @@ func (m *meter) hot(table *gateway.Table, waiting int) {
 	}
 	unpacked := formats.Table.Where(func(t *format.Type) bool { return t.Single }).Names()
 	fix := fmt.Sprintf(`set packing = "batch", which every format but %s allows`, declare.Choice(unpacked))
+	fix += `; or on Kinesis "kpl", if its readers unpack aggregates`
 	m.log.Warn(message, "table", table.String(), "waiting", waiting, "fix", fix)
 }
 

@@ -34,6 +34,10 @@ func TestModes(t *testing.T) {
 					config.Packing = gateway.PackBatch
 				}
 				t.Run(fmt.Sprint(kind, "/", mode, "/", f), func(t *testing.T) { checkMode(t, config, plainRandom) })
+				if aggregating, random := config, rand.New(rand.NewPCG(seed, 4)); kind == "kinesis" {
+					aggregating.Packing = gateway.PackKPL
+					t.Run(fmt.Sprint(kind, "/", mode, "/", f, "/kpl"), func(t *testing.T) { checkMode(t, aggregating, random) })
+				}
 				compressing := config
 				compressing.Packing, compressing.Compression = gateway.PackBatch, []gateway.Compression{gateway.Gzip, gateway.Zstd}[seed%2]
 				t.Run(fmt.Sprint(kind, "/", mode, "/", f, "/", compressing.Compression), func(t *testing.T) { checkMode(t, compressing, compressingRandom) })

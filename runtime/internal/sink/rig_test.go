@@ -153,7 +153,9 @@ func (r *rig) messages() (messages [][]format.Event) {
 	var bodies [][]byte
 	var lanes []string
 	for _, record := range r.stream.Records() {
-		bodies, lanes = append(bodies, record.Data), append(lanes, record.PartitionKey)
+		for _, body := range r.unpack(record.Data) {
+			bodies, lanes = append(bodies, body), append(lanes, record.PartitionKey)
+		}
 	}
 	for _, message := range r.queue.Messages() {
 		bodies, lanes = append(bodies, message.Body), append(lanes, message.Group)

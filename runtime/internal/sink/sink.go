@@ -95,6 +95,9 @@ func (t *Target) newOutput(newProducer func(producers.Options) producers.Produce
 		}
 	}
 	framing := compressed(own, compress.By(t.config.Compression))
+	if t.config.Packing == gateway.PackKPL {
+		framing = leavingRoomForAggregate(framing)
+	}
 	o := &output{framing: framing, limit: func() int { return t.limits().MaxBody(framing) }}
 	if t.config.Compression != "" {
 		o.squeezer = &squeezer{framing: framing, limits: t.limits}

@@ -16,6 +16,7 @@ func suppliedType(own producers.Destination) *destination.Type {
 		InProcess:    true,
 		Deduplicates: true,
 		Overflows:    true,
+		Aggregates:   true,
 		Writing:      borrowed{own},
 	}
 }

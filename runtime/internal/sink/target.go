@@ -89,7 +89,7 @@ func (t *Target) open(ctx context.Context, env Env) (err error) {
 	if t.rules, err = shaper.Parse(t.pipeline, config); err != nil {
 		return err
 	}
-	t.packs = config.Packing == gateway.PackBatch && !t.format.Single
+	t.packs = config.Packing == gateway.PackBatch && !t.format.Single || config.Packing == gateway.PackKPL
 	if t.known = t.kind.Usual; config.Buffer == "" {
 		if err := t.connect(ctx, false); err != nil {
 			return err
