@@ -49,6 +49,7 @@ func TestNewRefusesWhatWouldWeakenAPromise(t *testing.T) {
 		`Lanes of sink "a"`:                  func(p *gateway.Pipeline) { p.Sinks[0].Type, p.Sinks[0].Lanes = "kinesis", -1 },
 		"cannot be packed":                   func(p *gateway.Pipeline) { p.Sinks[0].Format, p.Sinks[0].Packing = gateway.Avro, gateway.PackBatch },
 		"which is for Kinesis":               func(p *gateway.Pipeline) { p.Sinks[0].Packing = gateway.PackKPL },
+		`"pad_deletes" in the FormatOptions`: func(p *gateway.Pipeline) { p.Sinks[0].FormatOptions = map[string]string{"pad_deletes": "true"} },
 		"has no DDL":                         func(p *gateway.Pipeline) { p.Sinks[0].Format, p.Sinks[0].Mode = gateway.Avro, gateway.DDLConsistent },
 		`no sink type "kafka"`:               func(p *gateway.Pipeline) { p.Sinks[0].Type = "kafka" },
 		`no format "xml"`:                    func(p *gateway.Pipeline) { p.Sinks[0].Format = "xml" },

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice/sluice/internal/format/mysqlshape"
 	"github.com/sluice/sluice/internal/format/plans"
 	"github.com/sluice/sluice/internal/format/stamp"
+	"github.com/sluice/sluice/internal/format/tso"
 )
 
 const (
@@ -23,12 +24,24 @@ const (
 )
 
 // New returns a codec for one sink.
-func New(format.Settings) format.Codec { return &codec{} }
+func New(settings format.Settings) format.Codec {
+	options := settings.Options
+	c := &codec{padDeletes: options.On(padDeletes), mysqlDDL: options.On(mysqlDDL), booleanWords: options.On(booleanWords)}
+	if options.On(tidbExtension) {
+		c.timestamps = new(tso.Sequence)
+		c.timestamps.Restore(settings.State)
+	}
+	return c
+}
 
 type codec struct {
 	plans   plans.Cache[plan]
 	clock   stamp.Clock
 	scratch []byte
+
+	padDeletes, mysqlDDL, booleanWords bool
+	// timestamps is nil without TiCDC's extension.
+	timestamps *tso.Sequence
 }
 
 type plan struct {
@@ -95,17 +108,46 @@ func (c *codec) AppendChange(_ context.Context, dst []byte, change *gateway.Chan
 	if stamp.IsRow(change) {
 		dst = c.appendRows(append(append(dst, mysqlshape.EventType(change.Op)...), '"'), p, change)
 	} else {
-		statement := ddl.Statement(change)
+		statement := c.statement(change)
 		dst = append(append(dst, ddl.Classify(statement).Canal...), `","isDdl":true,"sql":`...)
 		dst = append(jsontext.AppendQuoted(dst, statement), noRows...)
 	}
+	if c.timestamps != nil {
+		dst = append(strconv.AppendUint(append(dst, `,"_tidb":{"commitTs":`...), c.timestamps.Of(change), 10), '}')
+	}
 	return append(stamp.AppendChange(append(dst, `,"_sluice":{`...), change, route), "}}\n"...), nil
+}
+
+func (c *codec) statement(change *gateway.Change) string {
+	if !c.mysqlDDL {
+		return ddl.Statement(change)
+	}
+	recast := *change
+	recast.Table, recast.Previous = inMySQL(change.Table), inMySQL(change.Previous)
+	return ddl.Statement(&recast)
+}
+
+// inMySQL returns a Postgres table as its rows' mysqlType describes it.
+func inMySQL(table *gateway.Table) *gateway.Table {
+	if table == nil || table.Engine != gateway.Postgres {
+		return table
+	}
+	recast := &gateway.Table{TableName: table.TableName, Engine: gateway.MySQL, Key: table.Key}
+	for i := range table.Columns {
+		column := &table.Columns[i]
+		recast.Columns = append(recast.Columns, gateway.Column{Name: column.Name, Type: mysqlshape.TypeOf(table.Engine, column).Name})
+	}
+	return recast
 }
 
 func (c *codec) appendRows(dst []byte, p *plan, change *gateway.Change) []byte {
 	row := change.KeyRow()
 	dst = append(p.appendSQLTypes(append(dst, p.shape...), row), `,"data":[{`...)
 	for i := range row {
+		if c.padDeletes && change.Op == gateway.OpDelete && row[i].Presence == gateway.Absent {
+			dst = append(append(dst, p.members[i]...), "null,"...)
+			continue
+		}
 		dst = c.appendMember(dst, p, change.Table, row, i)
 	}
 	dst = append(jsontext.Close(dst, '}'), `],"old":`...)
@@ -131,6 +173,9 @@ func (c *codec) appendMember(dst []byte, p *plan, table *gateway.Table, row gate
 		return append(dst, "null,"...)
 	}
 	text := mysqlshape.Spell(&c.scratch, &table.Columns[i], &row[i])
+	if c.booleanWords && table.Columns[i].Kind == gateway.KindBool && (string(text) == "0" || string(text) == "1") {
+		return append(strconv.AppendBool(append(dst, '"'), text[0] == '1'), `",`...)
+	}
 	if p.types[i].Binary {
 		return append(jsontext.QuoteFrom(mysqlshape.AppendLatin1(dst, text), len(dst)), ',')
 	}
@@ -151,10 +196,19 @@ func (c *codec) AppendControl(dst []byte, control format.Control) []byte {
 	dst = strconv.AppendInt(append(dst, `,"es":`...), now, 10)
 	dst = strconv.AppendInt(append(dst, `,"ts":`...), now, 10)
 	dst = append(dst, `,"type":"`+watermark+`","isDdl":false,"sql":""`+noRows+`,"_tidb":{"watermarkTs":`...)
-	dst = append(strconv.AppendInt(dst, now<<18, 10), `},"_sluice":{`...)
+	ts := uint64(now) << tso.CounterBits
+	if c.timestamps != nil {
+		ts = c.timestamps.Boundary()
+	}
+	dst = append(strconv.AppendUint(dst, ts, 10), `},"_sluice":{`...)
 	return append(stamp.AppendControl(dst, control), "}}\n"...)
 }
 
-func (c *codec) State() []byte { return nil }
+func (c *codec) State() []byte {
+	if c.timestamps == nil {
+		return nil
+	}
+	return c.timestamps.State()
+}
 
 func (c *codec) Framing() format.Framing { return format.Framing{} }

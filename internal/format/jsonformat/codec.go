@@ -19,12 +19,15 @@ import (
 )
 
 // New returns a codec for one sink.
-func New(settings format.Settings) format.Codec { return &codec{pipeline: settings.Pipeline} }
+func New(settings format.Settings) format.Codec {
+	return &codec{pipeline: settings.Pipeline, localTimes: settings.Options.On(localTimes)}
+}
 
 type codec struct {
-	pipeline string
-	plans    plans.Cache[plan]
-	clock    stamp.Clock
+	pipeline   string
+	localTimes bool
+	plans      plans.Cache[plan]
+	clock      stamp.Clock
 
 	// coordinates ends the source block of transaction's changes, and id is its id as JSON.
 	transaction     *gateway.Transaction
@@ -36,13 +39,15 @@ type plan struct {
 	members [][]byte
 	// source is the source block up to the value of its ts_ms.
 	source []byte
+	// localTimes drops the Z of values that have no time zone.
+	localTimes bool
 }
 
 func (c *codec) plan(table *gateway.Table) *plan {
 	if known := c.plans.Get(table); known != nil {
 		return known
 	}
-	p := &plan{members: make([][]byte, len(table.Columns))}
+	p := &plan{members: make([][]byte, len(table.Columns)), localTimes: c.localTimes}
 	for i := range table.Columns {
 		p.members[i] = jsontext.Member(table.Columns[i].Name)
 	}
@@ -75,7 +80,7 @@ func (c *codec) AppendChange(_ context.Context, dst []byte, change *gateway.Chan
 	}
 	dst = append(dst, `,"key":{`...)
 	for _, i := range table.Key {
-		dst = appendMember(dst, p.members[i], &table.Columns[i], &row[i])
+		dst = p.appendMember(dst, p.members[i], &table.Columns[i], &row[i])
 	}
 	return append(jsontext.Close(dst, '}'), "}}\n"...), nil
 }
@@ -86,14 +91,17 @@ func (p *plan) appendRow(dst []byte, table *gateway.Table, row gateway.Row) []by
 	}
 	dst = append(dst, '{')
 	for i := range row {
-		dst = appendMember(dst, p.members[i], &table.Columns[i], &row[i])
+		dst = p.appendMember(dst, p.members[i], &table.Columns[i], &row[i])
 	}
 	return jsontext.Close(dst, '}')
 }
 
-func appendMember(dst, member []byte, column *gateway.Column, v *gateway.Value) []byte {
+func (p *plan) appendMember(dst, member []byte, column *gateway.Column, v *gateway.Value) []byte {
 	switch v.Presence {
 	case gateway.Present:
+		if p.localTimes && hasNoZone(column) {
+			return append(appendWithoutZ(append(dst, member...), column, v.Data), ',')
+		}
 		return append(value.AppendJSON(append(dst, member...), column, v.Data), ',')
 	case gateway.Null:
 		return append(append(dst, member...), "null,"...)
@@ -101,6 +109,26 @@ func appendMember(dst, member []byte, column *gateway.Column, v *gateway.Value) 
 		return append(value.AppendUnavailable(append(dst, member...), column), ',')
 	}
 	return dst
+}
+
+func hasNoZone(column *gateway.Column) bool {
+	if column.Kind == gateway.KindArray && column.Element != nil {
+		return hasNoZone(column.Element)
+	}
+	return column.Kind == gateway.KindDate || column.Kind == gateway.KindTime || column.Kind == gateway.KindTimestamp
+}
+
+// appendWithoutZ appends a value, and takes the Z from the end of each string in it.
+func appendWithoutZ(dst []byte, column *gateway.Column, data []byte) []byte {
+	kept := len(dst)
+	dst = value.AppendJSON(dst, column, data)
+	for i := kept; i < len(dst); i++ {
+		if dst[i] != 'Z' || dst[i+1] != '"' {
+			dst[kept] = dst[i]
+			kept++
+		}
+	}
+	return dst[:kept]
 }
 
 // appendOrigin appends the members ts_ms, source and, inside a transaction, transaction.

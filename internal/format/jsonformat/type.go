@@ -5,5 +5,7 @@ import (
 	"github.com/sluice/sluice/internal/format"
 )
 
+const localTimes = "local_times"
+
 // Type is the format's entry in the table.
-var Type = format.Type{Name: gateway.JSON, PrintsAsIs: true, Open: format.WithoutSchemas(New, NewDecoder)}
+var Type = format.Type{Name: gateway.JSON, PrintsAsIs: true, Options: format.Switches(localTimes), Open: format.WithoutSchemas(New, NewDecoder)}

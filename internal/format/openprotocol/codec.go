@@ -20,6 +20,7 @@ import (
 	"github.com/sluice/sluice/internal/format/mysqlshape"
 	"github.com/sluice/sluice/internal/format/plans"
 	"github.com/sluice/sluice/internal/format/stamp"
+	"github.com/sluice/sluice/internal/format/tso"
 	"github.com/sluice/sluice/internal/format/value"
 )
 
@@ -61,13 +62,13 @@ func spellingOf(code int, isBinary bool) spelling {
 // New returns a codec for one sink.
 func New(settings format.Settings) format.Codec {
 	c := &codec{}
-	c.timestamps.restore(settings.State)
+	c.timestamps.Restore(settings.State)
 	return c
 }
 
 type codec struct {
 	plans      plans.Cache[plan]
-	timestamps timestamps
+	timestamps tso.Sequence
 	scratch    []byte
 }
 
@@ -153,7 +154,7 @@ func (c *codec) AppendChange(_ context.Context, dst []byte, change *gateway.Chan
 		kind = eventRow
 	}
 	dst, start := open(dst)
-	dst = stamp.AppendChange(appendKeyHead(dst, c.timestamps.of(change), p.names, kind), change, route)
+	dst = stamp.AppendChange(appendKeyHead(dst, c.timestamps.Of(change), p.names, kind), change, route)
 	dst, start = open(seal(append(dst, "}}"...), start))
 	switch {
 	case kind == eventDDL:
@@ -213,11 +214,11 @@ func (c *codec) AppendControl(dst []byte, control format.Control) []byte {
 		return dst
 	}
 	dst, start := open(dst)
-	dst = stamp.AppendControl(appendKeyHead(dst, c.timestamps.boundary(), names, eventResolved), control)
+	dst = stamp.AppendControl(appendKeyHead(dst, c.timestamps.Boundary(), names, eventResolved), control)
 	return seal(open(seal(append(dst, "}}"...), start)))
 }
 
-func (c *codec) State() []byte { return c.timestamps.state() }
+func (c *codec) State() []byte { return c.timestamps.State() }
 
 func (c *codec) Framing() format.Framing {
 	return format.Framing{Frame: frame, Overhead: lengthSize, Binary: true, LoneBarriers: true}

@@ -13,6 +13,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
 	"github.com/sluice/sluice/internal/format/stamp"
+	"github.com/sluice/sluice/internal/format/tso"
 )
 
 // NewDecoder returns a decoder, which is safe for concurrent use. Values are numbers, strings, or bytes for binary types.
@@ -82,7 +83,7 @@ func readPart(data []byte, into any) (rest []byte, err error) {
 }
 
 func decodeEvent(key *eventKey, val *eventValue) (format.Event, error) {
-	event := format.Event{Table: gateway.TableName{Schema: key.Schema, Name: key.Table}, Micros: int64(key.TS>>counterBits) * 1000}
+	event := format.Event{Table: gateway.TableName{Schema: key.Schema, Name: key.Table}, Micros: int64(key.TS>>tso.CounterBits) * 1000}
 	switch key.Type {
 	case eventRow:
 		if err := val.fill(&event); err != nil {
