@@ -37,6 +37,9 @@ func (p *Pipeline) SetDefaults() {
 func (s *Sink) setDefaults() {
 	orElse(&s.Mode, LowLatency)
 	orElse(&s.Format, JSON)
+	if s.Ops == nil && s.Format.SkipsTruncate() {
+		s.Ops = []Op{OpRead, OpCreate, OpUpdate, OpDelete}
+	}
 	if s.Mode == TxnConsistent {
 		if s.Packing != PackKPL {
 			s.Packing = PackBatch

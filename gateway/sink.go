@@ -22,8 +22,14 @@ const (
 	CanalJSON    Format = "canal_json"
 	OpenProtocol Format = "open_protocol"
 	Avro         Format = "avro"
+	Debezium     Format = "debezium"
+	Maxwell      Format = "maxwell"
+	DMS          Format = "dms"
 	Custom       Format = "custom"
 )
+
+// SkipsTruncate reports whether the format's usual readers expect no TRUNCATE, so that it is sent only if Ops names it.
+func (f Format) SkipsTruncate() bool { return f == Debezium || f == Maxwell }
 
 // Packing says how many events share a message.
 type Packing string

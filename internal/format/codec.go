@@ -54,7 +54,7 @@ type Route struct {
 	Lane, Lanes int
 	// Barrier is set on a DDL or TRUNCATE in the consistent modes, where both are ddl events.
 	Barrier bool
-	// The rest is set only in txn_consistent, on changes inside a transaction.
+	// These are set in txn_consistent, on changes inside a transaction.
 	// Order counts the transaction's row events from 1, over all lanes.
 	InTransaction bool
 	Order         int64
@@ -64,6 +64,10 @@ type Route struct {
 	// Fragment numbers, from 1, the messages that one lane needs for a
 	// transaction too large for one. It is 0 otherwise.
 	Fragment int
+
+	// A format that is AsLogged gets Order on the changes of a transaction, and these too.
+	// More says that another row follows, and KeyChange that the update's Before has another key.
+	More, KeyChange bool
 }
 
 // Kind is a kind of event.
@@ -130,6 +134,8 @@ type Event struct {
 	Position    gateway.Position
 	Lane, Lanes int
 	Replay      bool
+	// SameLine says that it was read from the same line as the event before.
+	SameLine bool
 	// Micros is the commit time, or when a snapshot row was read; 0 if unknown.
 	Micros int64
 

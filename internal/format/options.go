@@ -14,6 +14,9 @@ type Option struct {
 	Name string
 	// Choices is nil if any text goes.
 	Choices []string
+	// Not lists the texts that do not, and Needs names a switch without which it means nothing.
+	Not   []string
+	Needs string
 }
 
 var booleans = []string{"true", "false"}
@@ -21,13 +24,24 @@ var booleans = []string{"true", "false"}
 // Switches returns options that are true or false.
 func Switches(names ...string) (options []Option) {
 	for _, name := range names {
-		options = append(options, Option{name, booleans})
+		options = append(options, Option{Name: name, Choices: booleans})
 	}
 	return options
 }
 
 // IsSwitch reports whether it is true or false.
 func (o Option) IsSwitch() bool { return slices.Equal(o.Choices, booleans) }
+
+// Misuse says how to mend an option that is set, or returns "" if it is fine beside the others.
+func (o Option) Misuse(set Options) string {
+	switch {
+	case slices.Contains(o.Not, set[o.Name]):
+		return "choose another than " + declare.QuotedChoice(o.Not) + ", which the message has already"
+	case o.Needs != "" && !set.On(o.Needs):
+		return "set " + o.Needs + " = true as well, or remove it"
+	}
+	return ""
+}
 
 // Options holds the options that a sink has set, by name.
 type Options map[string]string
@@ -58,6 +72,9 @@ func (t *Type) optionConflicts(sink *gateway.Sink) (conflicts []declare.Conflict
 		case t.Options[i].Choices != nil && !slices.Contains(t.Options[i].Choices, sink.FormatOptions[name]):
 			fix = "set it to " + declare.QuotedChoice(t.Options[i].Choices)
 		default:
+			fix = t.Options[i].Misuse(sink.FormatOptions)
+		}
+		if fix == "" {
 			continue
 		}
 		conflicts = append(conflicts, declare.Conflict{Cause: fmt.Sprintf("%q in the FormatOptions of sink %q is wrong", name, sink.Name), Fix: fix})

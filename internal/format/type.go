@@ -18,6 +18,10 @@ type Type struct {
 	Single bool
 	// RowsOnly is set if there are no control events, which the consistent modes and snapshot markers need.
 	RowsOnly bool
+	// HasMarkers allows snapshot markers all the same.
+	HasMarkers bool
+	// AsLogged is set if a row says where it stands in its transaction, and a change of key is one update.
+	AsLogged bool
 	// HasSchemas is set if messages name schemas, which are kept in a registry or a folder.
 	HasSchemas bool
 	// PrintsAsIs is set if tail shows the format's own lines, and not what it decodes from them.
@@ -69,7 +73,7 @@ func (t *Type) Conflicts(sink *gateway.Sink) []declare.Conflict {
 			Fix:       "use LowLatency, or another format",
 		})
 	}
-	if t.RowsOnly && sink.SnapshotMarkers {
+	if t.RowsOnly && !t.HasMarkers && sink.SnapshotMarkers {
 		conflicts = append(conflicts, declare.Conflict{
 			Attribute: "snapshot_markers",
 			Summary:   fmt.Sprintf("Format %s has no snapshot markers", name),

@@ -3,6 +3,7 @@ package decode
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/declare"
@@ -66,6 +67,9 @@ func formatOptions(sink *block, kind *format.Type) map[string]string {
 		}
 		if value != "" {
 			set[option.Name] = value
+			if fix := option.Misuse(set); fix != "" && (option.Needs == "" || entryBlock{b}.Known(option.Needs)) {
+				b.invalid(option.Name, strings.ToUpper(fix[:1])+fix[1:]+".")
+			}
 		}
 	}
 	return set

@@ -96,7 +96,7 @@ var Schema = map[string]Kind{
 
 // synonyms are words from other tools, and the words that they suggest.
 var synonyms = map[string]string{
-	"mariadb": "mysql", "pg": "postgres", "valkey": "redis", "console": "stdout", "debezium": "json", "jsonl": "json",
+	"mariadb": "mysql", "pg": "postgres", "valkey": "redis", "console": "stdout", "jsonl": "json",
 	"read": "r", "snapshot": "r", "insert": "c", "create": "c", "i": "c", "update": "u", "delete": "d", "truncate": "t",
 	"username": "user", "host": "url", "dsn": "url", "uri": "url", "directory": "dir", "path": "dir", "queue": "queue_url", "url": "queue_url",
 	"include_columns": "columns", "replica_url": "snapshot_url",

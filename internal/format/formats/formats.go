@@ -8,7 +8,10 @@ import (
 	"github.com/sluice/sluice/internal/format/avro/registries"
 	"github.com/sluice/sluice/internal/format/canal"
 	"github.com/sluice/sluice/internal/format/canaljson"
+	"github.com/sluice/sluice/internal/format/debezium"
+	"github.com/sluice/sluice/internal/format/dms"
 	"github.com/sluice/sluice/internal/format/jsonformat"
+	"github.com/sluice/sluice/internal/format/maxwell"
 	"github.com/sluice/sluice/internal/format/openprotocol"
 )
 
@@ -19,5 +22,8 @@ var Table = declare.Table[*format.Type]{What: "format", Entries: []*format.Type{
 	&canaljson.Type,
 	&openprotocol.Type,
 	&registries.Avro,
+	&debezium.Type,
+	&maxwell.Type,
+	&dms.Type,
 	{Name: gateway.Custom, Single: true, RowsOnly: true, Bare: true},
 }}

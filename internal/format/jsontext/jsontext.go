@@ -24,8 +24,7 @@ func AppendString(dst, text []byte) []byte {
 		}
 		for i < len(text) && text[i] >= utf8.RuneSelf {
 			r, size := utf8.DecodeRune(text[i:])
-			// U+2028 and U+2029 end a line for some readers, as does U+0085.
-			if size == 1 || r == 0xfffe || r == 0xffff || r == 0x2028 || r == 0x2029 || r == 0x85 {
+			if needsCode(r, size) {
 				dst = appendCode(append(dst, text[copied:i]...), r)
 				copied = i + size
 			}
@@ -33,6 +32,11 @@ func AppendString(dst, text []byte) []byte {
 		}
 	}
 	return append(append(dst, text[copied:]...), '"')
+}
+
+// needsCode reports whether a rune beyond ASCII is escaped. U+2028, U+2029 and U+0085 end a line for some readers.
+func needsCode(r rune, size int) bool {
+	return size == 1 || r == 0xfffe || r == 0xffff || r == 0x2028 || r == 0x2029 || r == 0x85
 }
 
 // AppendQuoted is AppendString for a Go string.

@@ -38,11 +38,7 @@ func Spell(scratch *[]byte, column *gateway.Column, v *gateway.Value) []byte {
 	case gateway.KindArray:
 		out, ok = value.AppendArray(out, column, data)
 	case gateway.KindBits:
-		var n uint64
-		for _, c := range data {
-			n = n<<8 | uint64(c)
-		}
-		out, ok = strconv.AppendUint(out, n, 10), len(data) <= 8
+		out, ok = value.AppendBitsNumber(out, data)
 	case gateway.KindEnum:
 		index := labelIndex(column, data)
 		out, ok = strconv.AppendInt(out, int64(index+1), 10), index >= 0 || len(data) == 0

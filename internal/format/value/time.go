@@ -35,23 +35,36 @@ func twoDigits(data []byte, i int) int {
 
 var monthDays = [...]int{0, 31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31}
 
-// appendDay appends the date at the start of data in ISO 8601, and returns what follows it.
+// day is a date. Its year is ISO 8601's.
+type day struct{ year, month, day int }
+
+// readDay reads the date at the start of data, and returns what follows it.
 // It refuses a day that no calendar has, such as MySQL's zero dates.
-func appendDay(dst, data []byte, beforeChrist bool) (_, rest []byte, ok bool) {
+func readDay(data []byte, beforeChrist bool) (_ day, rest []byte, ok bool) {
 	year, n := leadingNumber(data)
 	if n < 4 || len(data) < n+6 || data[n] != '-' || data[n+3] != '-' {
-		return dst, nil, false
+		return day{}, nil, false
 	}
 	if beforeChrist {
 		year = 1 - year // ISO 8601 has a year 0, which is 1 BC.
 	}
-	month, day := twoDigits(data, n+1), twoDigits(data, n+4)
-	if month < 1 || month > 12 || day < 1 || day > monthDays[month] || beforeChrist && year > 0 {
+	month, ofMonth := twoDigits(data, n+1), twoDigits(data, n+4)
+	if month < 1 || month > 12 || ofMonth < 1 || ofMonth > monthDays[month] || beforeChrist && year > 0 {
+		return day{}, nil, false
+	}
+	if month == 2 && ofMonth == 29 && (year%4 != 0 || year%100 == 0 && year%400 != 0) {
+		return day{}, nil, false
+	}
+	return day{year, month, ofMonth}, data[n+6:], true
+}
+
+// appendDay appends what readDay reads in ISO 8601.
+func appendDay(dst, data []byte, beforeChrist bool) (_, rest []byte, ok bool) {
+	d, rest, ok := readDay(data, beforeChrist)
+	if !ok {
 		return dst, nil, false
 	}
-	if month == 2 && day == 29 && (year%4 != 0 || year%100 == 0 && year%400 != 0) {
-		return dst, nil, false
-	}
+	year, n := d.year, len(data)-len(rest)-len("-01-01")
 	if !beforeChrist {
 		if n > 4 {
 			dst = append(dst, '+')
@@ -116,14 +129,21 @@ func appendDate(dst, data []byte) ([]byte, bool) {
 	return append(out, 'Z'), true
 }
 
-func appendTimestamp(dst, data []byte, digits int) ([]byte, bool) {
+// readAfterDay reads the rest of a timestamp in UTC.
+func (c *clock) readAfterDay(data []byte) bool {
+	if len(data) == 0 || data[0] != ' ' {
+		return false
+	}
+	zone, ok := c.read(data[1:])
+	return ok && (len(zone) == 0 || string(zone) == "+00")
+}
+
+// AppendTimestamp appends a timestamp in ISO 8601, with at least the given number of digits after the seconds.
+func AppendTimestamp(dst, data []byte, digits int) ([]byte, bool) {
 	data, beforeChrist := cutEra(data)
 	out, rest, ok := appendDay(dst, data, beforeChrist)
-	if !ok || len(rest) == 0 || rest[0] != ' ' {
-		return dst, false
-	}
 	var c clock
-	if rest, ok = c.read(rest[1:]); !ok || len(rest) > 0 && string(rest) != "+00" {
+	if !ok || !c.readAfterDay(rest) {
 		return dst, false
 	}
 	return append(c.appendFraction(append(append(out, 'T'), c.whole...), digits), 'Z'), true
@@ -159,10 +179,9 @@ func appendTimeTZ(dst, data []byte) ([]byte, bool) {
 	if zone[0] == '-' {
 		offset = -offset
 	}
-	const day = 24 * 3600
 	seconds := c.hours*3600 + c.minutes*60 + c.seconds
 	if offset != 0 { // 24:00:00+00 stays as it is.
-		seconds = ((seconds-offset)%day + day) % day
+		seconds = ((seconds-offset)%daySeconds + daySeconds) % daySeconds
 	}
 	for i, part := range [...]int{seconds / 3600, seconds / 60 % 60, seconds % 60} {
 		if i > 0 {
@@ -173,11 +192,13 @@ func appendTimeTZ(dst, data []byte) ([]byte, bool) {
 	return append(c.appendFraction(dst, 0), 'Z'), true
 }
 
-// appendInterval appends "1 year 2 mons -3 days +04:05:06.78" as P1Y2M-3DT4H5M6.78S.
-func appendInterval(dst, data []byte) ([]byte, bool) {
-	var years, months, days int
-	var c clock
-	clockSign := 1
+type interval struct {
+	years, months, days, clockSign int
+	clock                          clock
+}
+
+func readInterval(data []byte) (v interval, ok bool) {
+	v.clockSign = 1
 	for first := true; first || len(data) > 0; first = false {
 		sign := 1
 		if len(data) > 0 && (data[0] == '-' || data[0] == '+') {
@@ -188,36 +209,46 @@ func appendInterval(dst, data []byte) ([]byte, bool) {
 		}
 		n, digits := leadingNumber(data)
 		if digits == 0 || digits == len(data) {
-			return dst, false
+			return v, false
 		}
 		if data[digits] != ' ' {
-			if rest, ok := c.read(data); !ok || len(rest) > 0 {
-				return dst, false
+			if rest, ok := v.clock.read(data); !ok || len(rest) > 0 {
+				return v, false
 			}
-			clockSign = sign
+			v.clockSign = sign
 			break
 		}
 		var unit []byte
 		unit, data, _ = bytes.Cut(data[digits+1:], []byte(" "))
 		switch string(unit) {
 		case "year", "years":
-			years += sign * n
+			v.years += sign * n
 		case "mon", "mons":
-			months += sign * n
+			v.months += sign * n
 		case "day", "days":
-			days += sign * n
+			v.days += sign * n
 		default:
-			return dst, false
+			return v, false
 		}
 	}
+	return v, true
+}
+
+// appendInterval appends "1 year 2 mons -3 days +04:05:06.78" as P1Y2M-3DT4H5M6.78S.
+func appendInterval(dst, data []byte) ([]byte, bool) {
+	v, ok := readInterval(data)
+	if !ok {
+		return dst, false
+	}
+	c := &v.clock
 	dst = append(dst, 'P')
-	for i, part := range [...]int{years, months, days, clockSign * c.hours, clockSign * c.minutes} {
+	for i, part := range [...]int{v.years, v.months, v.days, v.clockSign * c.hours, v.clockSign * c.minutes} {
 		if i == 3 {
 			dst = append(dst, 'T')
 		}
 		dst = append(strconv.AppendInt(dst, int64(part), 10), "YMDHM"[i])
 	}
-	if clockSign < 0 && (c.seconds > 0 || len(c.fraction) > 0) {
+	if v.clockSign < 0 && (c.seconds > 0 || len(c.fraction) > 0) {
 		dst = append(dst, '-')
 	}
 	return append(c.appendFraction(strconv.AppendInt(dst, int64(c.seconds), 10), 0), 'S'), true

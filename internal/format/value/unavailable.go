@@ -62,3 +62,13 @@ func IsUnavailable(decoded any) bool {
 	}
 	return false
 }
+
+// MarkUnavailable replaces a decoded row's placeholders with format.Unavailable, and returns it.
+func MarkUnavailable(row map[string]any) map[string]any {
+	for name, v := range row {
+		if IsUnavailable(v) {
+			row[name] = format.Unavailable
+		}
+	}
+	return row
+}

@@ -18,6 +18,16 @@ import (
 
 // AppendJSON appends a present value of the column as JSON.
 func AppendJSON(dst []byte, column *gateway.Column, data []byte) []byte {
+	if column.Kind != gateway.KindText {
+		if out, ok := AppendTyped(dst, column, data); ok {
+			return out
+		}
+	}
+	return jsontext.AppendString(dst, data)
+}
+
+// AppendTyped is AppendJSON, but reports false where that would send the server's text.
+func AppendTyped(dst []byte, column *gateway.Column, data []byte) ([]byte, bool) {
 	start, ok := len(dst), false
 	switch column.Kind {
 	case gateway.KindInt, gateway.KindUint, gateway.KindYear, gateway.KindFloat32, gateway.KindFloat64:
@@ -26,31 +36,31 @@ func AppendJSON(dst []byte, column *gateway.Column, data []byte) []byte {
 		dst, ok = appendBool(dst, data, 'f', 't')
 	case gateway.KindDecimal:
 		if name := specialDecimal(data); name != "" {
-			return append(append(append(dst, '"'), name...), '"')
+			return append(append(append(dst, '"'), name...), '"'), true
 		}
 	case gateway.KindMoney, gateway.KindDate, gateway.KindTime, gateway.KindTimeTZ,
 		gateway.KindTimestamp, gateway.KindTimestampTZ, gateway.KindInterval:
 		// These come out as plain ASCII, which needs no escapes.
 		if dst, ok = appendPlain(append(dst, '"'), column, data); ok {
-			return append(dst, '"')
+			return append(dst, '"'), true
 		}
 		dst = dst[:start]
 	case gateway.KindBytes:
-		return jsontext.AppendBase64(dst, data)
+		return jsontext.AppendBase64(dst, data), true
 	case gateway.KindHexBytes:
 		if dst, ok = AppendUnhexed(dst, data); ok {
-			return jsontext.Base64From(dst, start)
+			return jsontext.Base64From(dst, start), true
 		}
 	case gateway.KindBits:
-		return appendBits(dst, column, data)
+		return appendBits(dst, column, data), true
 	case gateway.KindBitString:
 		dst, ok = appendBitString(dst, column, data)
 	case gateway.KindHstore:
 		if dst, ok = AppendHstore(dst, data); ok {
-			return jsontext.QuoteFrom(dst, start)
+			return jsontext.QuoteFrom(dst, start), true
 		}
 	case gateway.KindGeometry:
-		return appendGeometry(dst, column, data)
+		return appendGeometry(dst, column, data), true
 	case gateway.KindHexEWKB:
 		dst, ok = appendEWKB(dst, data)
 	case gateway.KindShape:
@@ -60,18 +70,15 @@ func AppendJSON(dst []byte, column *gateway.Column, data []byte) []byte {
 	case gateway.KindArray:
 		dst, ok = AppendArray(dst, column, data)
 	}
-	if ok {
-		return dst
-	}
-	return jsontext.AppendString(dst, data)
+	return dst, ok
 }
 
 func appendPlain(dst []byte, column *gateway.Column, data []byte) ([]byte, bool) {
 	switch column.Kind {
 	case gateway.KindTimestamp:
-		return appendTimestamp(dst, data, 0)
+		return AppendTimestamp(dst, data, 0)
 	case gateway.KindTimestampTZ:
-		return appendTimestamp(dst, data, column.Scale)
+		return AppendTimestamp(dst, data, column.Scale)
 	case gateway.KindDate:
 		return appendDate(dst, data)
 	case gateway.KindTime:

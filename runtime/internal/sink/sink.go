@@ -76,7 +76,7 @@ func (t *Target) newSink(options Options, newProducer func(producers.Options) pr
 	if t.format.Bare {
 		s.encoder = newCustom(s.shaper, t.kind.Refuses, s.output)
 	} else {
-		s.encoder = newEncoder(config.Mode, lanes, t.limits().PackedBody(s.output.framing), s.codec, s.output)
+		s.encoder = newEncoder(config.Mode, t.format.Type, lanes, t.limits().PackedBody(s.output.framing), s.codec, s.output)
 	}
 	s.announcer.Go(s.announceLate)
 	return s
@@ -138,6 +138,10 @@ func (s *Sink) Write(ctx context.Context, change *gateway.Change) error {
 		return err
 	}
 	if !s.filter.takes(change) {
+		if change.Op == gateway.OpTruncate && s.filter.takesLast && s.target.config.Format.SkipsTruncate() {
+			s.target.meter.log.Warn("a TRUNCATE is not sent, so the sink's readers keep the table's rows", "table", change.Table.String(),
+				"fix", `remove the rows there; to send the next one, add "t" to the sink's ops`)
+		}
 		return nil
 	}
 	if !s.shapes && !s.filter.followsLast && !change.Repair {
