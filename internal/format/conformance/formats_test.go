@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/sluice/sluice/gateway"
@@ -24,13 +25,22 @@ type pair struct {
 	schemas avro.Registry
 }
 
-func newPair(t testing.TB, name gateway.Format) pair {
+// newPair takes options as NAME=VALUE.
+func newPair(t testing.TB, name gateway.Format, options ...string) pair {
+	settings := format.Settings{Pipeline: "shop", Options: format.Options{}}
+	for _, option := range options {
+		name, value, _ := strings.Cut(option, "=")
+		settings.Options[name] = value
+	}
 	kind, folder := must(formats.Table.Find(string(name))), ""
 	if kind.HasSchemas {
 		folder = t.TempDir()
 	}
+	if conflicts := kind.Conflicts(&gateway.Sink{FormatOptions: settings.Options}); conflicts != nil {
+		t.Fatal(conflicts)
+	}
 	coders := must(kind.Open(t.Context(), format.Schemas{Folder: folder}))
-	return pair{coders.NewCodec(format.Settings{Pipeline: "shop"}), coders.NewDecoder(), kind, avro.NewFolder(folder)}
+	return pair{coders.NewCodec(settings), coders.NewDecoder(), kind, avro.NewFolder(folder)}
 }
 
 func eachFormat(t *testing.T, test func(t *testing.T, name gateway.Format, p pair)) {

@@ -14,12 +14,12 @@ func fuzzDecoder(f *testing.F, name gateway.Format) {
 	p := newPair(f, name)
 	for seed := range uint64(12) {
 		change, route, _ := newGenerator(seed, name).change()
-		if message := p.message(f, change, route); len(message) < 4096 {
+		if message := p.message(f, change, route); len(message) < 8192 {
 			f.Add(message)
 			f.Add(message[:len(message)/2])
 		}
 	}
-	if !p.kind.RowsOnly {
+	if !p.kind.RowsOnly || p.kind.HasMarkers {
 		f.Add(p.frame(p.AppendControl(p.AppendControl(nil, snapshotBegin), snapshotEnd)))
 	}
 	f.Fuzz(func(t *testing.T, message []byte) {
@@ -40,6 +40,9 @@ func FuzzCanalDecoder(f *testing.F)        { fuzzDecoder(f, gateway.Canal) }
 func FuzzCanalJSONDecoder(f *testing.F)    { fuzzDecoder(f, gateway.CanalJSON) }
 func FuzzOpenProtocolDecoder(f *testing.F) { fuzzDecoder(f, gateway.OpenProtocol) }
 func FuzzAvroDecoder(f *testing.F)         { fuzzDecoder(f, gateway.Avro) }
+func FuzzDebeziumDecoder(f *testing.F)     { fuzzDecoder(f, gateway.Debezium) }
+func FuzzMaxwellDecoder(f *testing.F)      { fuzzDecoder(f, gateway.Maxwell) }
+func FuzzDMSDecoder(f *testing.F)          { fuzzDecoder(f, gateway.DMS) }
 
 // FuzzValues holds that any bytes in any column give, in every format, a message that decodes to a value.
 func FuzzValues(f *testing.F) {
@@ -60,7 +63,9 @@ func FuzzValues(f *testing.F) {
 			if !p.Framing().Binary {
 				checkText(t, message)
 			}
-			if p.decodeOne(t, message).After["c"] == nil || !bytes.Equal(data, original) {
+			// DMS leaves out what is empty. Maxwell has null for the empty enum and for JSON's null.
+			mayLack := p.kind.AsLogged && (len(data) == 0 || string(bytes.TrimSpace(data)) == "null")
+			if p.decodeOne(t, message).After["c"] == nil && !mayLack || !bytes.Equal(data, original) {
 				t.Fatalf("%q was dropped or overwritten in %q", original, message)
 			}
 		}

@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"bytes"
 	"reflect"
 	"strings"
 	"testing"
@@ -42,8 +41,10 @@ func TestWhereEachFormatKeepsTheGroup(t *testing.T) {
 		message := p.message(t, change, format.Route{})
 		got, want := "", `[7,"a"]`
 		switch name {
-		case gateway.JSON:
+		case gateway.JSON, gateway.Maxwell, gateway.DMS:
 			got = string(object(object(message)["sluice"])["group"])
+		case gateway.Debezium:
+			got, want = string(object(object(object(message)["payload"])["sluice"])["group"]), `"[7,\"a\"]"`
 		case gateway.CanalJSON:
 			got = string(object(object(message)["_sluice"])["group"])
 		case gateway.OpenProtocol:
@@ -57,7 +58,7 @@ func TestWhereEachFormatKeepsTheGroup(t *testing.T) {
 		if !strings.Contains(got, want) {
 			t.Errorf("want %s in %s", want, got)
 		}
-		if events, err := p.Decode(t.Context(), bytes.Replace(message, change.Group, []byte(`[7,"a",`), 1)); err == nil {
+		if events, err := p.Decode(t.Context(), []byte(strings.NewReplacer(`[7,"a"]`, `[7,"a",`, `[7,\"a\"]`, `[7,\"a\",`).Replace(string(message)))); err == nil {
 			t.Errorf("a group that is not JSON gave %+v", events)
 		}
 	})

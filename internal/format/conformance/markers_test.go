@@ -22,7 +22,7 @@ var (
 
 func TestMarkersRoundTripAmongRows(t *testing.T) {
 	eachFormat(t, func(t *testing.T, name gateway.Format, p pair) {
-		if refused := p.kind.Conflicts(&gateway.Sink{SnapshotMarkers: true}) != nil; refused != p.kind.RowsOnly {
+		if refused := p.kind.Conflicts(&gateway.Sink{SnapshotMarkers: true}) != nil; refused != (p.kind.RowsOnly && !p.kind.HasMarkers) {
 			t.Fatalf("markers are refused: %t", refused)
 		} else if refused {
 			return

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
+	"github.com/sluice/sluice/internal/format/formats"
 	"github.com/sluice/sluice/internal/format/openprotocol"
 )
 
@@ -24,6 +25,8 @@ type generator struct {
 	format gateway.Format
 	table  *gateway.Table
 	cases  []columnCase
+	// key is the last row's, as the json format spells it.
+	key map[string]any
 }
 
 func (g *generator) text(most int) string {
@@ -51,6 +54,7 @@ func newGenerator(seed uint64, name gateway.Format) *generator {
 
 func (g *generator) row(old bool) (gateway.Row, map[string]any) {
 	row, want := make(gateway.Row, len(g.cases)), map[string]any{}
+	key := map[string]any{}
 	for i, c := range g.cases {
 		s, name := c.samples[g.IntN(len(c.samples))], c.column.Name
 		if c.column.Kind == gateway.KindText {
@@ -58,11 +62,12 @@ func (g *generator) row(old bool) (gateway.Row, map[string]any) {
 			s.data = g.text([]int{20, 150, 150, 12000}[g.IntN(4)])
 			s = text(s.data, show(s.data))
 		}
-		row[i].Data, want[name] = []byte(s.data), s.want(g.format)
+		row[i].Data, want[name] = []byte(s.data), c.want(s, g.format)
+		key[name] = s.want(gateway.JSON)
 		switch n := g.IntN(8); {
 		case i == 0 || slices.Contains(g.table.Key, i):
 		case n == 0:
-			row[i], want[name] = gateway.Value{Presence: gateway.Null}, "null"
+			row[i], want[name] = gateway.Value{Presence: gateway.Null}, null(g.format)
 		case n == 1 && !old:
 			row[i], want[name] = gateway.Value{Presence: gateway.Unavailable}, show(format.Unavailable)
 		case n == 1:
@@ -70,12 +75,16 @@ func (g *generator) row(old bool) (gateway.Row, map[string]any) {
 			delete(want, name)
 		}
 	}
+	if maps.DeleteFunc(want, func(_ string, v any) bool { return v == leftOut }); g.key == nil {
+		g.key = key
+	}
 	return row, want
 }
 
 func (g *generator) change() (*gateway.Change, format.Route, format.Event) {
 	ops := "rcudts"
-	if g.format == gateway.Avro {
+	rowsOnly := must(formats.Table.Find(string(g.format))).RowsOnly
+	if rowsOnly {
 		ops = "rcudt"
 	}
 	c := &gateway.Change{Op: gateway.Op(ops[g.IntN(len(ops))]), Table: g.table, Replay: g.IntN(4) == 0}
@@ -88,7 +97,7 @@ func (g *generator) change() (*gateway.Change, format.Route, format.Event) {
 		c.Transaction = &gateway.Transaction{ID: "x" + g.text(9), CommitMicros: g.Int64N(2e15)}
 	}
 	want.ID = string(c.AppendID(nil))
-	if c.Transaction != nil && g.format != gateway.Avro && g.IntN(2) == 0 {
+	if c.Transaction != nil && !rowsOnly && g.IntN(2) == 0 {
 		route.InTransaction, route.Order, route.Count, route.Fragment = true, g.Int64N(1e12), g.Int64N(3), g.IntN(3)
 		want.Transaction, want.Order, want.Count, want.Fragment = c.Transaction.ID, route.Order, route.Count, route.Fragment
 	}
@@ -113,7 +122,7 @@ func (g *generator) change() (*gateway.Change, format.Route, format.Event) {
 
 func (g *generator) fillRows(c *gateway.Change, want *format.Event) {
 	keyed := &want.After
-	if c.Op == gateway.OpDelete {
+	if g.key = nil; c.Op == gateway.OpDelete {
 		keyed = &want.Before
 	} else {
 		c.After, want.After = g.row(false)
@@ -121,13 +130,19 @@ func (g *generator) fillRows(c *gateway.Change, want *format.Event) {
 	if c.Op == gateway.OpDelete || c.Op == gateway.OpUpdate && g.IntN(2) == 0 {
 		c.Before, want.Before = g.row(true)
 	}
+	if slices.Contains(dropIns, g.format) {
+		keyed = &g.key
+	}
 	for _, i := range g.table.Key {
 		if want.Key == nil {
 			want.Key = map[string]any{}
 		}
 		want.Key[g.table.Columns[i].Name] = (*keyed)[g.table.Columns[i].Name]
 	}
-	if g.format == gateway.CanalJSON && c.Op == gateway.OpUpdate { // It lists only the columns that changed.
+	if g.format == gateway.DMS && c.Op == gateway.OpUpdate {
+		want.Before = nil
+	}
+	if (g.format == gateway.CanalJSON || g.format == gateway.Maxwell) && c.Op == gateway.OpUpdate { // It lists only the columns that changed.
 		maps.DeleteFunc(want.Before, func(name string, v any) bool {
 			return want.After[name] == v || want.After[name] == show(format.Unavailable)
 		})

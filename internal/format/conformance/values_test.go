@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 
@@ -152,7 +153,23 @@ func show(v any) string {
 	return string(must(json.Marshal(v)))
 }
 
-// want returns what show must print for the sample in a format.
+// want returns what show must print for a sample in a format, or leftOut.
+func (c columnCase) want(s sample, name gateway.Format) string {
+	if !slices.Contains(dropIns, name) {
+		return s.want(name)
+	}
+	spelled, listed := c.spelling(s, name)
+	switch {
+	case name == gateway.DMS && s.data == "":
+		return leftOut
+	case !listed:
+		return s.want(gateway.JSON)
+	case name == gateway.Debezium && spelled == "null": // the text comes from sluice.omitted
+		return show(s.data)
+	}
+	return sample{json: spelled}.want(gateway.JSON)
+}
+
 func (s sample) want(name gateway.Format) string {
 	spellings := []string{s.json, s.canal, s.open, s.avro}
 	i := map[gateway.Format]int{gateway.Canal: 1, gateway.CanalJSON: 1, gateway.OpenProtocol: 2, gateway.Avro: 3}[name]
@@ -182,15 +199,18 @@ func TestValues(t *testing.T) {
 		for _, c := range columnCases {
 			check := func(v gateway.Value, want string) []byte {
 				message := p.message(t, c.insert(v), format.Route{})
-				if got, ok := p.decodeOne(t, message).After["c"]; !ok || show(got) != want {
+				if got, ok := p.decodeOne(t, message).After["c"]; ok == (want == leftOut) || ok && show(got) != want {
 					t.Errorf("%s %q: got %s, want %s", c.column.Type, v.Data, show(got), want)
 				}
 				return message
 			}
-			check(gateway.Value{Presence: gateway.Null}, "null")
+			check(gateway.Value{Presence: gateway.Null}, null(name))
 			check(gateway.Value{Presence: gateway.Unavailable}, show(format.Unavailable))
 			for _, s := range c.samples {
-				message := check(gateway.Value{Data: []byte(s.data)}, s.want(name))
+				message := check(gateway.Value{Data: []byte(s.data)}, c.want(s, name))
+				if spelled, ok := c.spelling(s, name); ok && spelled != leftOut && !strings.Contains(string(message), `{"c":`+spelled+`},`) {
+					t.Errorf("%s %q: want exactly %s in %s", c.column.Type, s.data, spelled, message)
+				}
 				if name == gateway.JSON && !strings.Contains(string(message), `"after":{"c":`+s.json+`},`) {
 					t.Errorf("%s %q: want exactly %s in %s", c.column.Type, s.data, s.json, message)
 				}

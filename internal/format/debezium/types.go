@@ -1,6 +1,7 @@
 package debezium
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/hex"
 	"math"
@@ -70,6 +71,9 @@ func (t typer) field(column *gateway.Column) field {
 	case gateway.KindSet:
 		return labelled("EnumSet", column)
 	case gateway.KindGeometry, gateway.KindHexEWKB, gateway.KindShape:
+		if column.Base == "point" {
+			return field{spatial(column), spellPoint}
+		}
 		return field{spatial(column), startingWith("{")}
 	case gateway.KindVector:
 		vector := named("array", data+"DoubleVector")
@@ -177,6 +181,22 @@ func spatial(column *gateway.Column) schema {
 		return named("struct", geometry+"Geometry").with(wkb, srid, optional("map", "extensions"))
 	}
 	return named("struct", geometry+"Geometry").with(wkb, srid)
+}
+
+// spellPoint is the json format's object, with Java's spelling of x and y.
+func spellPoint(dst []byte, column *gateway.Column, data []byte) ([]byte, bool) {
+	out, _ := value.AppendTyped(dst, column, data)
+	rest, end := out[len(dst):], len(out)
+	for _, member := range [...]string{`{"x":`, `,"y":`} {
+		after, ok := bytes.CutPrefix(rest, []byte(member))
+		if !ok {
+			return dst, false
+		}
+		comma := bytes.IndexByte(after, ',')
+		out, _ = value.AppendJavaFloat(append(out, member...), bytes.Trim(after[:comma], `"`), 64)
+		rest = after[comma:]
+	}
+	return jsontext.Replace(append(out, rest...), len(dst), end), true
 }
 
 // arrayOf returns the field of an array. A schema has one dimension, so a value with more does not fit.

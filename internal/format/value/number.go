@@ -29,12 +29,15 @@ func ScaleOf(number []byte) int {
 func AppendUnscaled(dst, number []byte, scale int) ([]byte, bool) {
 	var room [48]byte
 	whole, fraction, _ := bytes.Cut(number, []byte("."))
+	if len(whole) == 0 {
+		return dst, false
+	}
 	digits := append(append(room[:0], whole...), fraction...)
 	for range scale - len(fraction) {
 		digits = append(digits, '0')
 	}
 	for range len(fraction) - scale {
-		if last := len(digits) - 1; last < 0 || digits[last] != '0' {
+		if last := len(digits) - 1; digits[last] != '0' {
 			return dst, false
 		} else if last > 0 {
 			digits = digits[:last]
