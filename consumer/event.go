@@ -51,7 +51,7 @@ type Event struct {
 	Transaction string
 	// Time is the commit time, or when a snapshot row was read. It is zero if unknown.
 	Time time.Time
-	// Line is the event as it was sent, without its newline, in json and canal_json.
+	// Line is the event as it was sent, without its newline, in the formats that are text.
 	// In custom it is the message's body, and the only field that is set.
 	// Lines that were read together may share memory, so copy one that is to outlast the others.
 	Line []byte

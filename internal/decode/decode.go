@@ -154,14 +154,16 @@ func (d *Decoder) decode(ctx context.Context, events []*Event, m *destination.Me
 	if err != nil {
 		return nil, err
 	}
+	var line []byte
 	for i := range decoded {
 		if decoded[i].Position == (gateway.Position{}) {
 			return nil, fmt.Errorf("event %d has no position, so Sluice did not write it", i+1)
 		}
 		event := &Event{Event: decoded[i], Message: m}
-		if !d.binary {
-			event.Line, body, _ = bytes.Cut(body, []byte("\n"))
+		if !d.binary && !event.SameLine {
+			line, body, _ = bytes.Cut(body, []byte("\n"))
 		}
+		event.Line = line
 		if d.settings.Markers || !event.Kind.IsMarker() {
 			events = append(events, event)
 		}

@@ -200,7 +200,7 @@ func TestVerifyAndRepairKnowEachFormatAndKey(t *testing.T) {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
 			var sinks []rig.Sink
-			for _, format := range []string{"json", "canal", "canal_json", "open_protocol", "avro"} {
+			for _, format := range []string{"json", "canal", "canal_json", "open_protocol", "avro", "debezium", "maxwell", "dms"} {
 				sinks = append(sinks, rig.Sink{Type: "file", Name: format, Lines: fmt.Sprintf("format = %q", format)})
 			}
 			s := newStory(t, testbed.NewDatabase(t, kind), rig.Config{Sinks: sinks})

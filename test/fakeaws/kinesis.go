@@ -164,7 +164,7 @@ func (st *Stream) putRecords(in *kinesisInput, entries []Entry) (any, *apiError)
 			continue
 		}
 		sh := st.shardFor(keys[i])
-		if st.server.enforcesRates && !sh.admit(now, size) {
+		if st.server.enforcesRates && !sh.admit(st.server, now, size) {
 			results[i] = result{ErrorCode: "ProvisionedThroughputExceededException", ErrorMessage: "Rate exceeded for shard " + sh.id}
 			st.traffic.Throttled++
 			failed++

@@ -18,6 +18,16 @@ func (s *Server) EnforceRates(on bool) {
 	s.enforcesRates = on
 }
 
+// TakeRates has an unseen writer use a share, below 1, of each rate that is enforced.
+func (s *Server) TakeRates(share float64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.takenRates = share
+}
+
+// left returns what the unseen writer leaves of a rate.
+func (s *Server) left(rate int) int { return max(int(float64(rate)*(1-s.takenRates)), 1) }
+
 // Traffic is the bytes of the valid entries that reached a stream or queue, and of those that it acknowledged.
 // Requests that a fault turned away whole are in neither.
 type Traffic struct {
@@ -53,9 +63,9 @@ func (a allowance) after(now time.Time, amount, rate int) (next allowance, grant
 	return next, next.fullAt.Sub(now) <= time.Second
 }
 
-func (sh *shard) admit(now time.Time, size int) bool {
-	bytes, bytesFit := sh.bytes.after(now, size, ShardBytes)
-	count, countFits := sh.count.after(now, 1, ShardRecords)
+func (sh *shard) admit(s *Server, now time.Time, size int) bool {
+	bytes, bytesFit := sh.bytes.after(now, size, s.left(ShardBytes))
+	count, countFits := sh.count.after(now, 1, s.left(ShardRecords))
 	if bytesFit && countFits {
 		sh.bytes, sh.count = bytes, count
 	}
@@ -74,7 +84,7 @@ func (q *Queue) admission() func(group string) bool {
 		}
 		if _, asked := granted[group]; !asked {
 			var next allowance
-			if next, granted[group] = q.calls[group].after(q.server.now(), 1, FIFOCalls); granted[group] {
+			if next, granted[group] = q.calls[group].after(q.server.now(), 1, q.server.left(FIFOCalls)); granted[group] {
 				q.calls[group] = next
 			}
 		}

@@ -55,6 +55,7 @@ type Server struct {
 	secrets  map[string]string
 
 	enforcesRates bool
+	takenRates    float64
 }
 
 // Start starts a server that stops when the test ends.

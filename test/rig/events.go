@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/sluice/sluice/internal/format/compress"
 	"github.com/sluice/sluice/internal/format/kpl"
@@ -106,13 +107,17 @@ func (e *Event) UnmarshalJSON(line []byte) error {
 	return err
 }
 
-// Events returns what a sink in the json format has stored, in the order of storing.
+// Events returns what a sink in json, debezium, maxwell or dms has stored, in the order of storing.
 func (p *Pipeline) Events(sink string) (events []Event) {
 	p.t.Helper()
+	read := func(line []byte, e *Event) error { return json.Unmarshal(line, e) }
+	if slices.ContainsFunc(p.Sinks, func(s Sink) bool { return s.name() == sink && dropInFormat.MatchString(s.Lines) }) {
+		read = readDropIn
+	}
 	for _, body := range p.Messages(sink) {
 		for line := range bytes.Lines(body) {
 			var event Event
-			if err := json.Unmarshal(line, &event); err != nil || line[len(line)-1] != '\n' {
+			if err := read(line, &event); err != nil || line[len(line)-1] != '\n' {
 				p.t.Fatalf("sink %s has a line that is not whole JSON (%v): %.300q", sink, err, line)
 			}
 			events = append(events, event)

@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -42,6 +43,7 @@ func catalog() []fault {
 		{name: "connections stalled", inject: (*round).stall},
 		{name: "connections silent for good", inject: func(r *round) { r.link(false).Strand() }, fits: func(p *plan) bool { return p.seed%7 == 6 }},
 		{name: "resharding", inject: (*round).reshard, fits: func(p *plan) bool { return p.has("kinesis") }},
+		{name: "another writer takes nearly all of each rate", inject: (*round).crowdSinks, needsCalm: true},
 		{name: "sink down past the replication timeout", inject: (*round).stopSinks, needsCalm: true},
 		{name: "a sink with a buffer is down, through a SIGKILL", inject: (*round).stopBufferedSink, fits: func(p *plan) bool { return len(p.buffered()) > 0 }, times: 2, needsCalm: true},
 		{name: "full disk under the local state", inject: func(r *round) { r.fillDisk(r.stateDisk) }, fits: func(p *plan) bool { return !p.redis }, needsCalm: true},
@@ -198,6 +200,24 @@ func (r *round) stopBufferedSink() {
 }
 
 // fillDisk keeps a disk full until Sluice has said so, and a little longer.
+func (r *round) crowdSinks() {
+	throttled := func() (entries int) {
+		for _, s := range r.p.Sinks {
+			if name := cmp.Or(s.Name, s.Type); s.Type == "kinesis" {
+				entries += r.p.Cloud.Stream(name).Traffic().Throttled
+			} else if s.Type == "sqs" {
+				entries += r.p.Cloud.Queue(name + ".fifo").Traffic().Throttled
+			}
+		}
+		return entries
+	}
+	before := throttled()
+	r.p.Cloud.TakeRates(0.998)
+	r.await("the rates to refuse writes", func() bool { return throttled() > before+20 })
+	r.hold(time.Second, 3*time.Second)
+	r.p.Cloud.TakeRates(0)
+}
+
 func (r *round) fillDisk(d *disk) {
 	from := r.log.end()
 	r.await("the log to name the full disk", func() bool {

@@ -39,7 +39,9 @@ type sink struct {
 	kind, mode, packing, partition string
 	// compression applies wherever the sink packs.
 	compression string
-	buffered    bool
+	// format is empty for json.
+	format   string
+	buffered bool
 }
 
 func pick[T any](random *rand.Rand, from ...T) T { return from[random.IntN(len(from))] }
@@ -87,6 +89,14 @@ func newPlan(seed uint64) *plan {
 			s.packing = "kpl"
 		}
 	}
+	for _, s := range append(pointersTo(p.sinks), p.shaped) {
+		if s != nil && s.mode == "low_latency" {
+			s.format = pick(random, "", "debezium", "maxwell", "dms")
+		}
+	}
+	if p.swept.mode == "low_latency" {
+		p.swept.format = pick(random, "", "maxwell", "dms")
+	}
 	return p
 }
 
@@ -113,7 +123,7 @@ func (p *plan) semantics() string {
 }
 
 func (s sink) block() rig.Sink {
-	lines := fmt.Sprintf("mode = %q\n", s.mode)
+	lines := fmt.Sprintf("mode = %q\nformat = %q\n", s.mode, cmp.Or(s.format, "json"))
 	compression := fmt.Sprintf("compression = %q\n", cmp.Or(s.compression, "none"))
 	if s.kind == "file" {
 		if s.packing == "batch" {

@@ -160,6 +160,7 @@ func (r *round) createPipeline() {
 	}
 	r.p = rig.New(t, r.db, config)
 	r.p.Cloud.CreateBucket(bufferBucket)
+	r.p.Cloud.EnforceRates(true)
 	r.sinkLink = testbed.StartProxy(t, strings.TrimPrefix(r.p.Cloud.URL, "http://"))
 	r.stateDisk, r.spillDisk, r.sinkDisk = newDisk(t, 8), newDisk(t, 8), newDisk(t, 64)
 	r.p.Env = append(r.p.Env, "TMPDIR="+r.spillDisk.dir,

@@ -82,7 +82,7 @@ func (l *line) event() (event format.Event, err error) {
 	}
 	switch {
 	case l.Op != "":
-		event.Before, event.After = markUnavailable(l.Before), markUnavailable(l.After)
+		event.Before, event.After = value.MarkUnavailable(l.Before), value.MarkUnavailable(l.After)
 		if event.Op, err = stamp.ParseOp(l.Op); err != nil {
 			return event, err
 		}
@@ -97,13 +97,4 @@ func (l *line) event() (event format.Event, err error) {
 	}
 	err = l.Sluice.Apply(&event)
 	return event, err
-}
-
-func markUnavailable(row map[string]any) map[string]any {
-	for name, v := range row {
-		if value.IsUnavailable(v) {
-			row[name] = format.Unavailable
-		}
-	}
-	return row
 }

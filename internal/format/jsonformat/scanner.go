@@ -9,6 +9,7 @@ import (
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
 	"github.com/sluice/sluice/internal/format/jsontext"
+	"github.com/sluice/sluice/internal/format/value"
 )
 
 // scanner reads the frequent events, with their members in the order in which the codec writes them.
@@ -65,9 +66,9 @@ func (s *scanner) row(event *format.Event) {
 		s.Fail()
 	}
 	s.Need(`","before":`)
-	event.Before = markUnavailable(s.object(s.maps))
+	event.Before = value.MarkUnavailable(s.object(s.maps))
 	s.Need(`,"after":`)
-	event.After = markUnavailable(s.object(s.maps))
+	event.After = value.MarkUnavailable(s.object(s.maps))
 	s.Need(`,"ts_ms":`)
 	s.Count()
 	s.source(event)

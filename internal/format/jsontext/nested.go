@@ -5,8 +5,8 @@ import (
 	"unicode/utf8"
 )
 
-// mostDepth is what common parsers allow, less the levels around a column.
-const mostDepth = 990
+// mostNesting is what common parsers allow, less the levels around a column.
+const mostNesting = 990
 
 // AppendNested appends JSON text as it is, but without space between its tokens. It reports
 // false, and appends nothing, if that is not JSON or is nested more deeply than readers allow.
@@ -35,7 +35,7 @@ func AppendNested(dst, text []byte) ([]byte, bool) {
 		case c <= ' ':
 			continue
 		case c == '[' || c == '{':
-			if depth++; depth > mostDepth {
+			if depth++; depth > mostNesting {
 				return dst, false
 			}
 		case c == ']' || c == '}':

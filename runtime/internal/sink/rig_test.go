@@ -172,7 +172,7 @@ func (r *rig) messages() (messages [][]format.Event) {
 			body = r.cloud.Objects(bucket)[key]
 		} else if r.config.Compression != "" {
 			body, err = compress.Expand(nil, body)
-		} else if r.config.Type != "kinesis" && r.config.Format != gateway.JSON && r.config.Format != gateway.CanalJSON {
+		} else if r.config.Type != "kinesis" && !bytes.HasPrefix(body, []byte("{")) {
 			body, err = base64.StdEncoding.DecodeString(string(body))
 		}
 		r.must(err)
