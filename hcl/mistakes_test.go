@@ -259,7 +259,7 @@ func TestReportShowsAllMistakesAtOnce(t *testing.T) {
 p.hcl:9:11: error: Invalid format
   9 |   format = "jsn"
     |            ^^^^^
-  Did you mean "json"? Write "json", "canal", "canal_json", "open_protocol", "avro" or "custom".
+  Did you mean "json"? Write "json", "canal", "canal_json", "open_protocol", "avro", "debezium", "maxwell", "dms" or "custom".
 
 2 mistakes in p.hcl.`
 	if report.Error() != want {

@@ -122,5 +122,16 @@ func (b *bench) jobs() []job {
 		encoded := b.backlog(pgTenth, pipeline{label: "file, " + format, sink: "file", format: format})
 		jobs = append(jobs, job{"format-" + format, "format `" + format + "`", encoded, pgFileTenth, rate, 0})
 	}
+	for _, c := range []struct {
+		name, title, format, options string
+		figure                       figure
+	}{
+		{"maxwell", "", "maxwell", "", rate}, {"dms", "", "dms", "", rate},
+		{"debezium", ", by bytes", "debezium", "", byteRate}, {"debezium-bare", " without schemas", "debezium", "schemas = false", rate},
+	} {
+		// A snapshot is bound by Sluice's CPU, where a backlog waits for the server.
+		encoded := b.snapshot(pg, pipeline{label: "file, " + c.name, sink: "file", format: c.format, options: c.options})
+		jobs = append(jobs, job{"format-" + c.name, "snapshot in `" + c.format + "`" + c.title, encoded, pgSnap, c.figure, 0.7})
+	}
 	return append(jobs, b.tailJob(pgSnap, file))
 }

@@ -14,11 +14,12 @@ type figure struct {
 }
 
 var (
-	rate = figure{"rate", "", func(s sample) float64 { return float64(s.rows) / s.seconds() }}
-	cpu  = figure{"CPU", "", func(s sample) float64 { return s.cpu.Seconds() }}
-	busy = figure{"CPU", " cores", func(s sample) float64 { return s.cpu.Seconds() / s.wall.Seconds() }}
-	peak = figure{"memory", " MB", func(s sample) float64 { return float64(s.peak) / 1e6 }}
-	p99  = figure{"p99", " ms", func(s sample) float64 { return s.p99.Seconds() * 1000 }}
+	rate     = figure{"rate", "", func(s sample) float64 { return float64(s.rows) / s.seconds() }}
+	byteRate = figure{"rate", "", func(s sample) float64 { return float64(s.written) / s.seconds() }}
+	cpu      = figure{"CPU", "", func(s sample) float64 { return s.cpu.Seconds() }}
+	busy     = figure{"CPU", " cores", func(s sample) float64 { return s.cpu.Seconds() / s.wall.Seconds() }}
+	peak     = figure{"memory", " MB", func(s sample) float64 { return float64(s.peak) / 1e6 }}
+	p99      = figure{"p99", " ms", func(s sample) float64 { return s.p99.Seconds() * 1000 }}
 )
 
 func (b *bench) report(w io.Writer, jobs []job, sides []*side, took time.Duration) {

@@ -31,7 +31,7 @@ type side struct {
 type sample struct {
 	rows                  int
 	wall, empty, cpu, p99 time.Duration
-	peak                  int64
+	peak, written         int64
 	shards                shardUse
 }
 

@@ -22,7 +22,7 @@ type pipeline struct {
 	label                         string
 	sink, semantics, mode, format string
 	packed                        bool
-	compression                   string
+	compression, options          string
 	delay                         time.Duration // before the sink answers
 	lanes                         int
 	hundredTables                 bool
@@ -63,6 +63,9 @@ func (b *bench) file(d *dataSet, p pipeline) string {
 	}
 	if p.lanes > 0 {
 		sink += fmt.Sprint("\nlanes = ", p.lanes)
+	}
+	if p.options != "" {
+		sink += "\nformat_options {\n" + p.options + "\n}"
 	}
 	mode, format := cmp.Or(p.mode, "low_latency"), cmp.Or(p.format, "json")
 	block := func(suffix, rules string) string {
@@ -123,6 +126,9 @@ func (b *bench) catchUp(d *dataSet, p pipeline, env ...string) (result sample, r
 	b.cloud.expect(p.sink, p.delay)
 	result = b.execute(cmd, "")
 	if p.sink == "file" {
+		out, err := os.Stat(b.path("out"))
+		b.check(err)
+		result.written = out.Size()
 		return result, b.countRows(oneEvent)
 	}
 	return result, int(b.cloud.rows.Load())

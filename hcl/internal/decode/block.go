@@ -156,8 +156,8 @@ func closest(word string, choices []string) string {
 // choose returns the choice that word spells, in any letter case and with - for _, or records a mistake and returns "".
 func (d *decoder) choose(word string, choices []string, at hcl.Range, what string) string {
 	word = strings.ReplaceAll(strings.ToLower(strings.TrimSpace(word)), "-", "_")
-	if slices.Contains(choices, word) {
-		return word
+	if i := slices.IndexFunc(choices, func(choice string) bool { return strings.ReplaceAll(choice, "-", "_") == word }); i >= 0 {
+		return choices[i]
 	}
 	advice := "Write " + suggest.List(choices) + "."
 	if meant := closest(word, choices); meant != "" {
