@@ -8,28 +8,21 @@ import (
 	"github.com/sluice/sluice/test/fakeaws"
 )
 
-// untilThrottled writes until a write is refused, and checks that about a second's worth was taken by then.
+// untilThrottled writes until a write is refused, and checks that a second's worth was taken by then.
 func untilThrottled(t *testing.T, rate, each int, refused func(i int) bool) {
 	t.Helper()
-	for i, start := 0, time.Now(); ; i++ {
-		stop := refused(i)
-		if most := float64(rate) * (1 + time.Since(start).Seconds()); float64(i*each) > most {
-			t.Fatalf("%d were taken, where %.0f fit", i*each, most)
-		}
-		if stop {
-			equal(t, "a second's worth was taken", (i+1)*each > rate, true)
-			return
-		}
-		if time.Since(start) > 10*time.Second {
-			t.Skip("this machine cannot write faster than the rate")
-		}
+	taken := 0
+	for taken <= rate && !refused(taken/each) {
+		taken += each
 	}
+	equal(t, "what was taken", taken, rate)
 }
 
 func TestShardRates(t *testing.T) {
 	for _, c := range []struct{ rate, each, count, size int }{{fakeaws.ShardRecords, 500, 500, 4}, {fakeaws.ShardBytes, 500_000, 5, 100_000}} {
 		cloud, stream, client := startKinesis(t, 2)
 		cloud.EnforceRates(true)
+		cloud.StopClock()
 		refused := func(hashKey string) bool {
 			return *ok(client.PutRecords(t.Context(), records(c.count, c.size, hashKey))).FailedRecordCount > 0
 		}
@@ -47,6 +40,7 @@ func TestFIFORates(t *testing.T) {
 	for _, limit := range []string{"perQueue", "perMessageGroupId"} {
 		q := startQueue(t, "q.fifo", map[string]string{"FifoQueue": "true", "FifoThroughputLimit": limit})
 		q.cloud.EnforceRates(true)
+		q.cloud.StopClock()
 		untilThrottled(t, fakeaws.FIFOCalls, 1, func(i int) bool {
 			return q.send(message{"x", "a", fmt.Sprint(i)}, message{"y", "a", fmt.Sprint(-i - 1)}) == "ThrottlingException"
 		})

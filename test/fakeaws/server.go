@@ -13,6 +13,7 @@ package fakeaws
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
@@ -55,6 +56,7 @@ type Server struct {
 	secrets  map[string]string
 
 	enforcesRates bool
+	stoppedAt     time.Time
 	takenRates    float64
 }
 
@@ -97,7 +99,14 @@ func (s *Server) Advance(d time.Duration) {
 	s.skew += d
 }
 
-func (s *Server) now() time.Time { return time.Now().Add(s.skew) }
+// StopClock leaves it to Advance alone to move the server's clock.
+func (s *Server) StopClock() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stoppedAt = time.Now()
+}
+
+func (s *Server) now() time.Time { return cmp.Or(s.stoppedAt, time.Now()).Add(s.skew) }
 
 // apiError is an error reply of a service.
 type apiError struct {

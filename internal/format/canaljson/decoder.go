@@ -1,24 +1,21 @@
 package canaljson
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
+	"github.com/sluice/sluice/internal/format/jsonrow"
 	"github.com/sluice/sluice/internal/format/mysqlshape"
 	"github.com/sluice/sluice/internal/format/stamp"
 )
 
 // NewDecoder returns a decoder, which is safe for concurrent use. Values are strings, or bytes
 // for binary types. An update's Before holds the columns that changed, and is nil if none is known to have.
-func NewDecoder() format.Decoder { return decoder{} }
-
-type decoder struct{}
+func NewDecoder() format.Decoder {
+	return jsonrow.Decoder[flatMessage]{Format: gateway.CanalJSON, Append: (*flatMessage).appendStamped}
+}
 
 type flatMessage struct {
 	Database  string            `json:"database"`
@@ -33,27 +30,13 @@ type flatMessage struct {
 	Sluice    *stamp.Fields     `json:"_sluice"`
 }
 
-func (decoder) Decode(_ context.Context, message []byte) ([]format.Event, error) {
-	reader := json.NewDecoder(bytes.NewReader(message))
-	reader.UseNumber()
-	var events []format.Event
-	for count := 1; ; count++ {
-		var flat flatMessage
-		err := reader.Decode(&flat)
-		if errors.Is(err, io.EOF) {
-			return events, nil
-		}
-		first := len(events)
-		if err == nil {
-			events, err = flat.appendEvents(events)
-		}
-		for i := first; i < len(events) && err == nil; i++ {
-			err = flat.Sluice.Apply(&events[i])
-		}
-		if err != nil {
-			return nil, fmt.Errorf("object %d of a canal_json message: %w", count, err)
-		}
+func (m *flatMessage) appendStamped(events []format.Event) (_ []format.Event, err error) {
+	first := len(events)
+	events, err = m.appendEvents(events)
+	for i := first; i < len(events) && err == nil; i++ {
+		err = m.Sluice.Apply(&events[i])
 	}
+	return events, err
 }
 
 func (m *flatMessage) appendEvents(events []format.Event) ([]format.Event, error) {
