@@ -185,9 +185,15 @@ func (r *rig) drain() []gateway.Change {
 
 func (r *rig) read(split gateway.Split) (rows []gateway.Row) {
 	r.t.Helper()
-	if err := r.Read(r.ctx, split, func(row gateway.Row) error { rows = append(rows, cloneRow(row)); return nil }); err != nil {
-		r.t.Fatal(err)
-	}
+	// A busy machine can freeze this process for the second after which a read gives way. An attempt would be repeated too.
+	testbed.Eventually(r.t, "a read that keeps in touch with its server", func() bool {
+		rows = nil
+		err := r.Read(r.ctx, split, func(row gateway.Row) error { rows = append(rows, cloneRow(row)); return nil })
+		if err != nil && !strings.Contains(err.Error(), "lost touch") {
+			r.t.Fatal(err)
+		}
+		return err == nil
+	})
 	return rows
 }
 

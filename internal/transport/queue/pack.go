@@ -7,8 +7,11 @@ const chunkBytes = 8 << 10
 
 // join adds a body to a key's last entry, if that has room.
 func (q *Queue) join(e *Entry, body []byte) bool {
+	if !e.joinable {
+		return false // its body may be a request's
+	}
 	need := len(e.Body) + len(body)
-	if !e.joinable || e.absorbed != nil || need > min(chunkBytes, q.packedBody) {
+	if e.absorbed != nil || need > min(chunkBytes, q.packedBody) {
 		return false
 	}
 	if need > cap(e.Body) {

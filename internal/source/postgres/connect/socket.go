@@ -7,6 +7,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"sync"
 	"syscall"
 	"time"
 
@@ -27,7 +28,9 @@ const (
 // Socket reads in large pieces. It lies below TLS, which would otherwise make a system call for each small record.
 type Socket struct {
 	net.Conn
-	buffer *bufio.Reader
+	// reading is for pgx, which drains a failed connection while its background reader may still be in Read.
+	reading sync.Mutex
+	buffer  *bufio.Reader
 	// Behind is set by the reading goroutine while what arrives is old or of no use, so that a pause costs little latency.
 	Behind bool
 	// lastReadShort says that the last read found little.
@@ -66,7 +69,11 @@ func SocketOf(conn net.Conn) *Socket {
 // Buffered returns how many bytes can be read without waiting for the network.
 func (s *Socket) Buffered() int { return s.buffer.Buffered() }
 
-func (s *Socket) Read(p []byte) (int, error) { return s.buffer.Read(p) }
+func (s *Socket) Read(p []byte) (int, error) {
+	s.reading.Lock()
+	defer s.reading.Unlock()
+	return s.buffer.Read(p)
+}
 
 func (s *Socket) gather(p []byte) (int, error) {
 	if s.Behind && s.lastReadShort {

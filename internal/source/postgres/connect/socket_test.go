@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"io"
 	"net"
 	"syscall"
 	"testing"
@@ -29,5 +30,24 @@ func TestPauseRestoresTheLowWaterMark(t *testing.T) {
 	closed := raw.Control(func(fd uintptr) { mark, err = syscall.GetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVLOWAT) })
 	if closed != nil || err != nil || mark != 1 {
 		t.Errorf("the mark is %d: %v, %v", mark, closed, err)
+	}
+}
+
+func TestTwoReadersShareTheBytes(t *testing.T) {
+	const size = 1 << 20
+	near, far := net.Pipe()
+	go func() {
+		_, _ = far.Write(make([]byte, size)) // the count below tells
+		far.Close()
+	}()
+	socket, counts := NewSocket(near), make(chan int64)
+	for range 2 {
+		go func() {
+			n, _ := io.Copy(io.Discard, socket)
+			counts <- n
+		}()
+	}
+	if got := <-counts + <-counts; got != size {
+		t.Errorf("read %d bytes of %d", got, size)
 	}
 }
