@@ -1,9 +1,6 @@
 package jsontext
 
-import (
-	"encoding/json"
-	"unicode/utf8"
-)
+import "unicode/utf8"
 
 // mostNesting is what common parsers allow, less the levels around a column.
 const mostNesting = 990
@@ -11,37 +8,67 @@ const mostNesting = 990
 // AppendNested appends JSON text as it is, but without space between its tokens. It reports
 // false, and appends nothing, if that is not JSON or is nested more deeply than readers allow.
 func AppendNested(dst, text []byte) ([]byte, bool) {
-	if !json.Valid(text) {
-		return dst, false
+	s := Scanner{text: text}
+	if out := s.appendValue(dst, 0); s.Done() {
+		return out, true
 	}
-	out, depth, quoted := dst, 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c >= utf8.RuneSelf:
-			r, size := utf8.DecodeRune(text[i:])
-			if needsCode(r, size) {
-				out = appendCode(out, r)
-			} else {
-				out = append(out, text[i:i+size]...)
-			}
-			i += size - 1
-			continue
-		case c == '\\':
-			out = append(out, c)
-			i++
-		case c == '"':
-			quoted = !quoted
-		case quoted:
-		case c <= ' ':
-			continue
-		case c == '[' || c == '{':
-			if depth++; depth > mostNesting {
-				return dst, false
-			}
-		case c == ']' || c == '}':
-			depth--
+	return dst, false
+}
+
+// appendValue copies a value, and passes over the space around it.
+func (s *Scanner) appendValue(dst []byte, depth int) []byte {
+	s.skipSpace()
+	switch start, first := s.at, s.Peek(); first {
+	case '{':
+		dst = s.appendItems(append(dst, first), '}', depth)
+	case '[':
+		dst = s.appendItems(append(dst, first), ']', depth)
+	case '"':
+		if s.skipString() {
+			dst = append(dst, s.Since(start)...)
+		} else {
+			dst = appendCoded(dst, s.Since(start))
 		}
-		out = append(out, text[i])
+	default:
+		dst = append(dst, s.Skip()...)
 	}
-	return out, true
+	s.skipSpace()
+	return dst
+}
+
+func (s *Scanner) appendItems(dst []byte, closing byte, depth int) []byte {
+	if s.at++; depth >= mostNesting {
+		s.Fail()
+	}
+	s.skipSpace()
+	for more := !s.takeByte(closing); more && !s.failed; more = s.next(closing) {
+		if closing == '}' {
+			if s.skipSpace(); s.Peek() != '"' {
+				s.Fail()
+			}
+			dst = append(s.appendValue(dst, depth), ':')
+			s.Need(":")
+		}
+		dst = append(s.appendValue(dst, depth+1), ',')
+	}
+	return Close(dst, closing)
+}
+
+func (s *Scanner) skipSpace() {
+	for c := s.Peek(); c == ' ' || c == '\n' || c == '\t' || c == '\r'; c = s.Peek() {
+		s.at++
+	}
+}
+
+// appendCoded copies a JSON string, with an escape for each rune that needs one.
+func appendCoded(dst, quoted []byte) []byte {
+	copied := 0
+	for i := 0; i < len(quoted); {
+		r, size := utf8.DecodeRune(quoted[i:])
+		if r >= utf8.RuneSelf && needsCode(r, size) {
+			dst, copied = appendCode(append(dst, quoted[copied:i]...), r), i+size
+		}
+		i += size
+	}
+	return append(dst, quoted[copied:]...)
 }
