@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"slices"
 	"strings"
 	"time"
 )
@@ -45,6 +46,10 @@ func (s *Sink) setDefaults() {
 			s.Packing = PackBatch
 		}
 		orElse(&s.PartitionBy, ByPipeline)
+	}
+	// As in those tools. A change of key is one message there, which needs both keys on its lane.
+	if (s.Format == Maxwell || s.Format == DMS) && !slices.ContainsFunc(s.Rules, func(r SinkRule) bool { return r.Group != nil }) {
+		orElse(&s.PartitionBy, ByTable)
 	}
 	orElse(&s.Packing, PackNone)
 	orElse(&s.PartitionBy, ByKey)

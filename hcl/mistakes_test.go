@@ -72,7 +72,7 @@ var mistakes = []struct {
 	{file{sink: `ops = []`}, "ops is empty"},
 	{file{sink: `tables = ["public.order"]`}, `Did you mean "public.orders"?`},
 	{file{sink: `tables = ["other.*"]`}, "does not capture"},
-	{file{sink: "format = \"avro\"\nmode = \"ddl_consistent\""}, "Avro has no DDL"},
+	{file{sink: "format = \"avro\"\nmode = \"ddl_consistent\""}, "Sluice sends no DDL"},
 	{file{sink: "format = \"avro\"\npacking = \"batch\""}, "cannot be packed"},
 	{file{more: `sink "stdout" "o" { packing = "kpl" }`}, "is for Kinesis"},
 	{file{sink: "packing = \"kpl\"\ncompression = \"zstd\""}, "cannot be compressed"},

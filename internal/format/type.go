@@ -68,7 +68,7 @@ func (t *Type) Conflicts(sink *gateway.Sink) []declare.Conflict {
 		conflicts = append(conflicts, declare.Conflict{
 			Attribute: "mode",
 			Summary:   fmt.Sprintf("Format %s cannot be %s", name, sink.Mode),
-			Advice:    title + ` has no DDL or transaction events. Use mode = "low_latency", or another format.`,
+			Advice:    `In this format Sluice sends no DDL or transaction events. Use mode = "low_latency", or another format.`,
 			Cause:     fmt.Sprintf("sink %s: %s has no DDL or transaction events, which %s needs", sink.Name, name, sink.Mode),
 			Fix:       "use LowLatency, or another format",
 		})

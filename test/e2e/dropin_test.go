@@ -3,6 +3,8 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -50,5 +52,52 @@ func TestDropInFormatsFromSnapshotAndLog(t *testing.T) {
 				s.said(s.Run(0, "verify", "--sink", sink), "equal")
 			}
 		})
+	}
+}
+
+// A reader may take the shards in any order.
+func TestAChangeOfKeyReachesAReaderInOrder(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, testbed.NewDatabase(t, testbed.Postgres), rig.Config{Sinks: []rig.Sink{
+		{Type: "kinesis", Name: "usual", Lines: `format = "maxwell"`},
+		{Type: "kinesis", Name: "spread", Lines: "format = \"dms\"\npartition_by = \"key\""},
+	}}, "create table t (id int primary key)")
+	s.CatchUp()
+	s.exec("insert into t select generate_series(1, 20)", "update t set id = id + 100", "insert into t select generate_series(1, 20)")
+	s.CatchUp()
+	if got := len(s.Messages("usual")); got != 60 {
+		t.Errorf("got %d messages, want one for each change", got)
+	}
+	for _, sink := range []string{"usual", "spread"} {
+		printed := s.Run(0, "tail", "--sink", sink, "--no-follow").Stdout()
+		for id := 1; id <= 20; id++ {
+			var history string
+			for _, match := range regexp.MustCompile(fmt.Sprintf(`"op":"(.)".*"key":\{"id":%d\}`, id)).FindAllStringSubmatch(printed, -1) {
+				history += match[1]
+			}
+			if history != "cdc" {
+				t.Errorf("%s: key %d has the history %q", sink, id, history)
+			}
+		}
+	}
+}
+
+func TestMaxwellCommitsOnceWhileATableWaitsForItsSnapshot(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, testbed.NewDatabase(t, testbed.Postgres), rig.Config{
+		Semantics: "exactly_once", Snapshot: "split_rows = 20\nrows_per_second = 500", Sinks: []rig.Sink{{Type: "file", Lines: `format = "maxwell"`}},
+	}, "create table big (id text primary key, v int)", "insert into big select generate_series(1, 500)", "create table other (id serial primary key)")
+	s.start()
+	testbed.Eventually(t, "the snapshot to end", func() bool {
+		for range 20 {
+			s.exec("insert into other default values; update big set v = 1 where id = '1'; insert into other default values")
+		}
+		return strings.Count(s.streamer.Stderr(), "snapshot done") == 2
+	})
+	s.stop()
+	commits := regexp.MustCompile(`"xid":\d+,"commit":true`).FindAllString(string(bytes.Join(s.Messages("file"), nil)), -1)
+	slices.Sort(commits)
+	if all := len(commits); all == 0 || len(slices.Compact(commits)) != all {
+		t.Errorf("of %d commits, some share a transaction", all)
 	}
 }

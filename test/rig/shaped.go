@@ -44,6 +44,9 @@ func (truth *Truth) CheckShaped(events []Event, promise Promise, wasReset bool) 
 		e, group := &events[i], string(events[i].Group)
 		for _, image := range []json.RawMessage{e.Before, e.After} {
 			var row *shapedRow
+			if image == nil {
+				continue // maxwell and dms have one image
+			}
 			if err := json.Unmarshal(image, &row); err != nil || row != nil && (!row.inside() || row.group() != group) {
 				return fmt.Errorf("event %s of group %s has %s, which lies outside the filter or the group", e.Sluice.ID, group, image)
 			}

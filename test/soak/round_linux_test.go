@@ -35,6 +35,8 @@ type round struct {
 	random *rand.Rand
 	struck map[string]int
 	log    *logbook
+	// orphans are the segments of a lost state, which nothing deletes.
+	orphans []string
 
 	p        *rig.Pipeline
 	db       *testbed.Database
@@ -272,7 +274,9 @@ func (r *round) finish() {
 		r.t.Fatalf("the last streamer ended with status %d", status)
 	}
 	r.p.Cloud.WaitForLateRequests()
-	if left := r.p.Cloud.Objects(bufferBucket); len(left) > 0 {
+	left := r.p.Cloud.Objects(bufferBucket)
+	maps.DeleteFunc(left, func(name string, _ []byte) bool { return slices.Contains(r.orphans, name) })
+	if len(left) > 0 {
 		r.t.Errorf("the buffers still hold %v", slices.Sorted(maps.Keys(left)))
 	}
 }

@@ -1,6 +1,8 @@
 package soak
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,6 +76,8 @@ func (r *round) wipeRedis() {
 	} else {
 		r.expectLoss(from, "the state is gone")
 	}
+	r.p.Cloud.WaitForLateRequests()
+	r.orphans = slices.AppendSeq(r.orphans, maps.Keys(r.p.Cloud.Objects(bufferBucket)))
 }
 
 // expectLoss wants a lost position to be named, and sees the pipeline through its reset.

@@ -138,7 +138,11 @@ func (c *codec) appendPartitionValue(dst []byte, table *gateway.Table, row gatew
 		out = append(append(append(append(out, table.Schema...), '.'), table.Name...), '.')
 	}
 	for _, i := range table.Key {
-		out = append(append(out, row[i].Data...), '.')
+		if kind := table.Columns[i].Kind; kind == gateway.KindBytes || kind == gateway.KindBits {
+			out = fmt.Appendf(out, "0x%X.", row[i].Data)
+		} else {
+			out = append(append(out, row[i].Data...), '.')
+		}
 	}
 	return jsontext.QuoteFrom(out[:len(out)-1], len(dst))
 }

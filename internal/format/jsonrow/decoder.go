@@ -66,9 +66,8 @@ func (s *Stamp) Append(events []format.Event, event format.Event) ([]format.Even
 	gone := event
 	gone.Position.Index--
 	gone.Op, gone.ID, gone.Key, gone.After = gateway.OpDelete, gone.Position.String(), s.OldKey, nil
-	if gone.Before == nil {
-		gone.Before = maps.Clone(s.OldKey)
-	}
+	gone.Before = maps.Clone(s.OldKey)
+	maps.Copy(gone.Before, event.Before)
 	event.Op, event.Before, event.SameLine = gateway.OpCreate, nil, true
 	return append(events, gone, event), nil
 }

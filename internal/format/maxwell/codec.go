@@ -68,7 +68,7 @@ func (c *codec) AppendChange(_ context.Context, dst []byte, change *gateway.Chan
 	}
 	p, row := c.plan(change.Table), change.KeyRow()
 	dst = c.appendHead(dst, p, change.Op, change.Transaction)
-	if change.Transaction != nil {
+	if change.Transaction != nil && change.Op != gateway.OpTruncate {
 		dst = c.appendTransaction(dst, change, route)
 	}
 	if c.pushTime {

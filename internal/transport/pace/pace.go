@@ -68,7 +68,7 @@ type Shard struct {
 	window       float64
 	// calm is the seconds' worth that was stored since the last refusal.
 	calm float64
-	// since is when the pace began.
+	// since is when the pace began, or last fell to least.
 	since, truceEnds time.Time
 	// Live changes wait only for the shard's time that live changes have taken.
 	all, live        clock
@@ -162,7 +162,11 @@ func (s *Shard) Learn(now time.Time, w Writer, a Answer) {
 		s.window += stored / 8
 	case s.share > 0 && !a.Sent.Before(s.since):
 		share := max(s.share, s.least)
-		if s.steer(now, w, stored/share, throttled/share, a.HeldBack); s.share < s.least/3 {
+		switch s.steer(now, w, stored/share, throttled/share, a.HeldBack); {
+		case s.share < s.least && share > s.least:
+			// What is still in flight left at a greater pace, and says nothing of this one.
+			s.share, s.since = s.least, now
+		case s.share < s.least/3:
 			s.share, s.truceEnds = s.least/floor, now.Add(truce)
 		}
 	}

@@ -13,9 +13,10 @@ import (
 
 // asLogged is lowLatency for the formats that show rows as the database logged them. It holds
 // one row back, to tell whether its transaction goes on, and to make one update of a change of key.
+// Keys on two lanes stay a delete and a create, since no reader could keep both in order.
 type asLogged struct {
 	lowLatency
-	// held is valid if its Table is set. from is the address of its old key.
+	// held has been sent unless its Table is set. from is the address of its old key.
 	held          gateway.Change
 	to, from      address
 	route         format.Route
@@ -43,10 +44,11 @@ func (k *keptRow) keep(row gateway.Row) gateway.Row {
 }
 
 func (a *asLogged) add(ctx context.Context, change *gateway.Change, to address) error {
+	// A TRUNCATE is never held back, or an attempt's rows could overtake it.
 	logged := change.Transaction != nil && !change.Replay && to.lane != everyLane
-	continues := logged && a.held.Table != nil &&
-		a.held.Position.Place == change.Position.Place && a.held.Position.Generation == change.Position.Generation
-	if continues && a.changesKey(change) {
+	last, next := a.held.Position, change.Position
+	continues := logged && last.Generation == next.Generation && last.Place == next.Place && last.Index < next.Index
+	if continues && a.held.Table != nil && to.lane == a.from.lane && a.changesKey(change) {
 		a.held.Op, a.held.After, a.held.Position = gateway.OpUpdate, a.after.keep(change.After), change.Position
 		a.to, a.route.KeyChange = to, true
 		return nil
@@ -59,6 +61,8 @@ func (a *asLogged) add(ctx context.Context, change *gateway.Change, to address) 
 		return a.lowLatency.add(ctx, change, to)
 	case !logged:
 		return a.send(ctx, change, to, to, format.Route{})
+	case !continues:
+		a.route.Order = 0
 	}
 	a.held, a.to, a.from, a.route = *change, to, to, format.Route{Order: a.route.Order + 1}
 	a.held.Before, a.held.After = a.before.keep(change.Before), a.after.keep(change.After)
@@ -82,9 +86,7 @@ func (a *asLogged) release(ctx context.Context, more bool) error {
 	}
 	a.route.More = more
 	err := a.send(ctx, &a.held, a.from, a.to, a.route)
-	if a.held.Table = nil; !more {
-		a.route.Order = 0
-	}
+	a.held.Table = nil
 	return err
 }
 
@@ -104,7 +106,7 @@ func (a *asLogged) resolve(ctx context.Context, through gateway.Position) error 
 	return a.lowLatency.resolve(ctx, through)
 }
 
-// moves keeps an old key's order, although the update that ends it travels with the new key.
+// moves keeps an old key's order, although the update that ends it is queued under the new key.
 // It knows keys by a few bits of their hash, so now and then it waits for no reason.
 type moves struct {
 	hasher convention.Hasher

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -62,10 +63,29 @@ func TestMaxwellNumbersRowsAndMarksTheLastThatIsSent(t *testing.T) {
 	}
 }
 
+func TestDMSNumbersRowsAcrossATruncate(t *testing.T) {
+	r := start(t, gateway.Sink{Type: "file", Format: gateway.DMS, FormatOptions: map[string]string{"include_transaction_details": "true"}})
+	r.create(1, "a")
+	r.write(gateway.OpTruncate, nil)
+	r.create(2, "a")
+	r.commit()
+	r.create(3, "a")
+	r.drain()
+	content, err := os.ReadFile(r.config.Path)
+	r.must(err)
+	var got string
+	for _, match := range regexp.MustCompile(`"transaction-record-id":(\d+)`).FindAllSubmatch(content, -1) {
+		got += string(match[1])
+	}
+	if got != "121" {
+		t.Errorf("got %s", got)
+	}
+}
+
 func TestAChangeOfKeyKeepsTheOrderOfBothKeys(t *testing.T) {
 	onBoth(t, func(t *testing.T, kind string) {
 		for seed, config := range []gateway.Sink{
-			{Format: gateway.Maxwell}, {Format: gateway.DMS, Packing: gateway.PackBatch, Lanes: 8}, {Format: gateway.DMS, PartitionBy: gateway.ByTable},
+			{Format: gateway.Maxwell}, {Format: gateway.DMS, Packing: gateway.PackBatch, Lanes: 8}, {Format: gateway.DMS, PartitionBy: gateway.ByKey, Lanes: 1},
 		} {
 			config.Type = kind
 			r, random := start(t, config), rand.New(rand.NewPCG(uint64(seed), 0))

@@ -408,3 +408,34 @@ func TestCheckTriesTheBuffer(t *testing.T) {
 		}
 	})
 }
+
+func TestAMessageFromBeforeASettingThatTakesRoomLeavesAsItWas(t *testing.T) {
+	for kind, set := range map[string]func(*gateway.Sink){
+		"sqs":     func(s *gateway.Sink) { s.Compression = gateway.Zstd },
+		"kinesis": func(s *gateway.Sink) { s.Packing = gateway.PackKPL },
+	} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			b := newBuffered(t, gateway.Sink{Type: kind, Buffer: inS3, Packing: gateway.PackBatch})
+			b.lead().update(0, "")
+			b.commit()
+			b.finish()
+			note := strings.Repeat("x", 900_000)
+			if kind == "kinesis" {
+				note = strings.Repeat("x", 1<<20-len(b.stream.Records()[0].Data)-40)
+			}
+			b.cloud.SetFaults(throttled)
+			b.lead().update(0, note)
+			b.commit()
+			b.checkpoint()
+			b.crash()
+			b.cloud.SetFaults(fakeaws.Faults{})
+			set(b.config)
+			b.lead().finish()
+			b.config.Compression, b.config.Packing = "", gateway.PackBatch // as it must be read
+			if events := b.events(format.Row); events[len(events)-1].After["note"] != note {
+				t.Errorf("it is not the last of %d events", len(events))
+			}
+		})
+	}
+}

@@ -33,7 +33,7 @@ func (t *Target) Live(ctx context.Context, opening wiring.Opening) (*Sink, error
 	defer cancel()
 	config := buffer.Config{
 		Opening: opening, Pace: cmp.Or(t.env.Pace, buffer.Usual), Sink: &t.config, Shelf: shelf,
-		Limits: t.limits, Unopened: t.connect(ctx, false), Log: t.meter.log,
+		Limits: t.limits, Plain: t.ownFraming(), Unopened: t.connect(ctx, false), Log: t.meter.log,
 		Connect: func(ctx context.Context, anew bool, options producers.Options) (producers.Producer, error) {
 			if err := t.connect(ctx, anew); err != nil {
 				return nil, err

@@ -78,7 +78,10 @@ func tooLarge(p *parcel, limit int, s *squeezer) error {
 			fix = "remove compression, or leave the large column out with exclude_columns; then start Sluice again, without a reset"
 		}
 	default:
-		holds = fmt.Sprintf("does not compress into a message of %d", s.limits().MessageBytes)
+		limits := s.limits()
+		if holds = fmt.Sprintf("does not compress into a message of %d", limits.MessageBytes); limits.Text {
+			holds += ", where base64 makes a frame a third larger"
+		}
 	}
 	return &gateway.Problem{Err: fmt.Errorf("%s is too large: it has %d bytes, and %s", what, len(p.body), holds), Fix: fix}
 }

@@ -57,12 +57,9 @@ func (t *Target) NewSink(options Options) *Sink { return t.newSink(options, t.ne
 func (t *Target) newSink(options Options, newProducer func(producers.Options) producers.Producer) *Sink {
 	config, lanes := &t.config, max(t.config.Lanes, 1)
 	s := &Sink{target: t, life: newLife(config.Name, options.Guard), announcements: newAnnouncements(config)}
-	var own format.Framing
 	if !t.format.Bare {
 		s.codec = t.format.NewCodec(format.Settings{Pipeline: t.pipeline.Name, Options: config.FormatOptions, State: options.State})
-		own = s.codec.Framing()
 	}
-	framing := producers.Framing{Frame: own.Frame, Overhead: own.Overhead, Binary: own.Binary}
 
 	s.filter = filter{config: config}
 	s.lanes = laneChooser{
@@ -71,7 +68,7 @@ func (t *Target) newSink(options Options, newProducer func(producers.Options) pr
 		keyOrder: config.Mode == gateway.LowLatency && !t.packs && !t.kind.OneLane,
 		snapshot: options.Snapshot,
 	}
-	s.output = t.newOutput(newProducer, framing, s.life, options.Snapshot)
+	s.output = t.newOutput(newProducer, s.life, options.Snapshot)
 	s.shaper, s.shapes = t.rules.NewShaper(), len(config.Rules) > 0 || t.format.Bare
 	if t.format.Bare {
 		s.encoder = newCustom(s.shaper, t.kind.Refuses, s.output)
@@ -82,9 +79,18 @@ func (t *Target) newSink(options Options, newProducer func(producers.Options) pr
 	return s
 }
 
+// ownFraming returns the format's framing, which compression or an aggregate may wrap.
+func (t *Target) ownFraming() producers.Framing {
+	if t.format.Bare {
+		return producers.Framing{}
+	}
+	own := t.format.NewCodec(format.Settings{}).Framing()
+	return producers.Framing{Frame: own.Frame, Overhead: own.Overhead, Binary: own.Binary}
+}
+
 // newOutput starts a producer, with the decorators that the sink needs.
-func (t *Target) newOutput(newProducer func(producers.Options) producers.Producer, own producers.Framing, life *life, background bool) *output {
-	observer := t.meter.observer()
+func (t *Target) newOutput(newProducer func(producers.Options) producers.Producer, life *life, background bool) *output {
+	own, observer := t.ownFraming(), t.meter.observer()
 	observer.Stopped = func(cause error) { _ = life.fail(cause) }
 	if live, failing := t.buffer.Load(), observer.Failing; live != nil && background {
 		// An attempt that is stuck holds the checkpoint, even while the buffer has nothing to send.
@@ -221,11 +227,12 @@ func (s *Sink) codecState() []byte {
 func (s *Sink) InProcess() bool { return s.target.kind.InProcess }
 
 // Ordered reports whether the order of one table's changes among the others' matters: to the
-// mode, to a sink that asked for one order or for groups, or to a codec whose state must be the same in a resend.
+// mode, to a sink that asked for one order or for groups, or to a codec that numbers a transaction's rows or
+// whose state must be the same in a resend.
 func (s *Sink) Ordered() bool {
 	config := &s.target.config
 	groups := slices.ContainsFunc(config.Rules, func(rule gateway.SinkRule) bool { return rule.Group != nil })
-	return config.Mode != gateway.LowLatency || config.PartitionBy == gateway.ByPipeline || groups || s.codecState() != nil
+	return config.Mode != gateway.LowLatency || config.PartitionBy == gateway.ByPipeline || groups || s.target.format.AsLogged || s.codecState() != nil
 }
 
 // SettleTime is how long a request without an answer may still land.

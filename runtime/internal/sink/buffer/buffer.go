@@ -50,6 +50,8 @@ type Config struct {
 	Shelf *Shelf
 	// Options are those of the destination's producers. Their Observer has every function, and its Stopped is told only of the Buffer's end.
 	Options producers.Options
+	// Plain is the format's own framing, without compression or an aggregate.
+	Plain producers.Framing
 	// Connect makes a producer. Anew asks for the destination to be opened again.
 	Connect func(ctx context.Context, anew bool, options producers.Options) (producers.Producer, error)
 	// Limits returns the destination's, as far as they are known.

@@ -2,6 +2,7 @@ package buffer
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"sync"
 	"time"
@@ -199,7 +200,7 @@ func (f *feeder) send(ctx context.Context, records []byte) error {
 			err = f.settle(ctx)
 		case r.kind != messageRecord:
 		case len(r.message.Body) > maxBody && !r.message.Verbatim:
-			err = f.tooLarge(len(r.message.Body), maxBody)
+			err = f.sendPlain(r.message)
 		default:
 			err = f.producer.Send(r.message)
 		}
@@ -255,9 +256,18 @@ func (f *feeder) settle(ctx context.Context) error {
 	return f.await(ctx, func() bool { return f.acknowledged >= f.fed && f.delivered >= f.marked })
 }
 
-func (f *feeder) tooLarge(size, limit int) error {
-	return &gateway.Problem{
-		Err: fmt.Errorf("its buffer holds a message of %d bytes, and the destination now takes %d", size, limit),
-		Fix: "raise the destination's limit on the size of a message, and the sink goes on by itself",
+// sendPlain is for a message that was buffered before compression or an aggregate took some of its room.
+func (f *feeder) sendPlain(m producers.Message) error {
+	limits, plain := f.config.Limits(), f.config.Plain
+	if limit := limits.MaxBody(plain); len(m.Body) > limit {
+		return &gateway.Problem{
+			Err: fmt.Errorf("its buffer holds a message of %d bytes, and the destination now takes %d", len(m.Body), limit),
+			Fix: "raise the destination's limit on the size of a message, and the sink goes on by itself",
+		}
 	}
+	m.Body = plain.Append(nil, m)
+	if m.Verbatim = true; plain.Binary && limits.Text {
+		m.Body = base64.StdEncoding.AppendEncode(nil, m.Body)
+	}
+	return f.producer.Send(m)
 }
