@@ -41,7 +41,7 @@ type Transport struct {
 }
 
 const (
-	liveBytes       = 4 << 20
+	liveBytes       = 7 << 20
 	backgroundBytes = 2 << 20
 	// entryBytes is about what an Entry and its chain take.
 	entryBytes = 320

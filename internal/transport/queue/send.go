@@ -14,7 +14,7 @@ const (
 	// A lone message leaves at once, and under load the rest gather into full requests.
 	maxPartial = 4
 	// maxRequestBytes bounds what is in flight, which the SDK holds several copies of.
-	maxRequestBytes = 3 << 20
+	maxRequestBytes = 5 << 20
 	// hotChain is the number of messages behind one key that is worth a warning.
 	hotChain = 500
 )
