@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// heapAim keeps the process near 80 MB with a sink's queue full, where Go's default lets it reach 100 MB.
+	// heapAim keeps the process near 85 MB with a sink's queue full, where Go's default lets it reach 100 MB.
 	heapAim = 38 << 20
 	// Garbage may add this much to the live heap, in percent. The least keeps the collector from running all
 	// the time when large rows or many sinks need more than heapAim, as it would under a memory limit.

@@ -101,3 +101,20 @@ func TestMaxwellCommitsOnceWhileATableWaitsForItsSnapshot(t *testing.T) {
 		t.Errorf("of %d commits, some share a transaction", all)
 	}
 }
+
+func TestDropInFormatsKeepACompositeKeyWhole(t *testing.T) {
+	t.Parallel()
+	s := newStory(t, testbed.NewDatabase(t, testbed.MySQL), rig.Config{Sinks: []rig.Sink{
+		{Type: "file", Name: "maxwell", Lines: `format = "maxwell"`},
+		{Type: "file", Name: "dms", Lines: "format = \"dms\"\nformat_options {\ninclude_partition_value = true\n}"},
+	}}, "create table t (a varbinary(2), b int, primary key (a, b))", "insert into t values (x'fe00', 1)")
+	s.CatchUp()
+	s.exec("update t set b = 2")
+	s.CatchUp()
+	if stored := bytes.Join(s.Messages("dms"), nil); !bytes.Contains(stored, []byte(`"partition-key-value":"0xFE00.1"`)) {
+		t.Errorf("dms has %s", stored)
+	}
+	if printed := s.Run(0, "tail", "--sink", "maxwell", "--no-follow").Stdout(); !strings.Contains(printed, `"before":{"a":"/gA=","b":1}`) {
+		t.Errorf("the delete lacks part of the old key:\n%s", printed)
+	}
+}
