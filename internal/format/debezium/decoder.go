@@ -19,17 +19,12 @@ func newDecoder() format.Decoder {
 }
 
 type payload struct {
-	Op     string         `json:"op"`
-	Before map[string]any `json:"before"`
-	After  map[string]any `json:"after"`
-	Source struct {
-		Database string `json:"db"`
-		Schema   string `json:"schema"`
-		Table    string `json:"table"`
-		Millis   int64  `json:"ts_ms"`
-	} `json:"source"`
-	Sluice  *ownFields `json:"sluice"`
-	Wrapped *payload   `json:"payload"`
+	Op      string         `json:"op"`
+	Before  map[string]any `json:"before"`
+	After   map[string]any `json:"after"`
+	Source  jsonrow.Source `json:"source"`
+	Sluice  *ownFields     `json:"sluice"`
+	Wrapped *payload       `json:"payload"`
 }
 
 type ownFields struct {
@@ -41,10 +36,8 @@ type ownFields struct {
 
 func (p *payload) appendEvents(events []format.Event) (_ []format.Event, err error) {
 	p = cmp.Or(p.Wrapped, p)
-	event := format.Event{
-		Table:  gateway.TableName{Schema: cmp.Or(p.Source.Schema, p.Source.Database), Name: p.Source.Table},
-		Micros: p.Source.Millis * 1000, Before: value.MarkUnavailable(p.Before), After: value.MarkUnavailable(p.After),
-	}
+	event := p.Source.Event()
+	event.Before, event.After = value.MarkUnavailable(p.Before), value.MarkUnavailable(p.After)
 	if event.Op, err = stamp.ParseOp(p.Op); err == nil && p.Sluice != nil {
 		err = p.Sluice.apply(&event)
 	}

@@ -1,35 +1,28 @@
 package jsonformat
 
 import (
-	"bytes"
-	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/internal/format"
+	"github.com/sluice/sluice/internal/format/jsonrow"
 	"github.com/sluice/sluice/internal/format/stamp"
 	"github.com/sluice/sluice/internal/format/value"
 )
 
 // NewDecoder returns a decoder, which is safe for concurrent use. The format
 // names no types, so bytes stay base64 strings.
-func NewDecoder() format.Decoder { return decoder{} }
+func NewDecoder() format.Decoder {
+	return decoder{jsonrow.Decoder[line]{Format: gateway.JSON, Noun: "event", Append: (*line).appendEvent}}
+}
 
-type decoder struct{}
+type decoder struct{ jsonrow.Decoder[line] }
 
 type line struct {
-	Op     string         `json:"op"`
-	Before map[string]any `json:"before"`
-	After  map[string]any `json:"after"`
-	Source struct {
-		Database string `json:"db"`
-		Schema   string `json:"schema"`
-		Table    string `json:"table"`
-		Millis   int64  `json:"ts_ms"`
-	} `json:"source"`
+	Op          string         `json:"op"`
+	Before      map[string]any `json:"before"`
+	After       map[string]any `json:"after"`
+	Source      jsonrow.Source `json:"source"`
 	Transaction struct {
 		ID    string `json:"id"`
 		Order int64  `json:"total_order"`
@@ -48,38 +41,17 @@ type line struct {
 	Payload *line `json:"payload"`
 }
 
-func (decoder) Decode(_ context.Context, message []byte) ([]format.Event, error) {
-	reader := json.NewDecoder(bytes.NewReader(message))
-	reader.UseNumber()
-	var events []format.Event
-	for {
-		var l line
-		var event format.Event
-		err := reader.Decode(&l)
-		if errors.Is(err, io.EOF) {
-			return events, nil
-		}
-		if err == nil {
-			event, err = l.event()
-		}
-		if err != nil {
-			return nil, fmt.Errorf("event %d of a json message: %w", len(events)+1, err)
-		}
-		events = append(events, event)
-	}
+func (l *line) appendEvent(events []format.Event) ([]format.Event, error) {
+	event, err := l.event()
+	return append(events, event), err
 }
 
 func (l *line) event() (event format.Event, err error) {
 	if l.Payload != nil {
 		l = l.Payload
 	}
-	event = format.Event{
-		Table:  gateway.TableName{Schema: l.Source.Schema, Name: l.Source.Table},
-		Micros: l.Source.Millis * 1000, Transaction: l.Transaction.ID, Order: l.Transaction.Order,
-	}
-	if event.Table.Schema == "" {
-		event.Table.Schema = l.Source.Database
-	}
+	event = l.Source.Event()
+	event.Transaction, event.Order = l.Transaction.ID, l.Transaction.Order
 	switch {
 	case l.Op != "":
 		event.Before, event.After = value.MarkUnavailable(l.Before), value.MarkUnavailable(l.After)

@@ -2,6 +2,7 @@ package jsonrow
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,6 +18,8 @@ import (
 // Decoder reads a run of JSON objects, each into an M. It is safe for concurrent use.
 type Decoder[M any] struct {
 	Format gateway.Format
+	// Noun is what errors call an object, if not "object".
+	Noun string
 	// Append appends an object's events.
 	Append func(object *M, events []format.Event) ([]format.Event, error)
 }
@@ -36,9 +39,22 @@ func (d Decoder[M]) Decode(_ context.Context, message []byte) ([]format.Event, e
 			events, err = d.Append(&object, events)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("object %d of a %s message: %w", count, d.Format, err)
+			return nil, fmt.Errorf("%s %d of a %s message: %w", cmp.Or(d.Noun, "object"), count, d.Format, err)
 		}
 	}
+}
+
+// Source is the source block of Debezium's envelope.
+type Source struct {
+	Database string `json:"db"`
+	Schema   string `json:"schema"`
+	Table    string `json:"table"`
+	Millis   int64  `json:"ts_ms"`
+}
+
+// Event returns an event with the block's table and time. MySQL's block has no schema.
+func (s *Source) Event() format.Event {
+	return format.Event{Table: gateway.TableName{Schema: cmp.Or(s.Schema, s.Database), Name: s.Table}, Micros: s.Millis * 1000}
 }
 
 // Stamp is what AppendStamp wrote.

@@ -1,5 +1,5 @@
-// Package jsonrow is what the dms, maxwell and debezium formats share: lines of JSON
-// that spell values as another tool does, with Sluice's own fields beside them.
+// Package jsonrow is what the formats of JSON lines share: their reading, and for dms, maxwell
+// and debezium, rows that are spelled as another tool does, with Sluice's own fields beside them.
 package jsonrow
 
 import (
