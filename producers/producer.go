@@ -52,8 +52,8 @@ type Message struct {
 	ID []byte
 	// Alone keeps the message from being packed with others.
 	Alone bool
-	// Verbatim sends Body alone and without Framing. It is text, except that a compressing sink
-	// may send a frame to a destination that has a size limit and is not Text.
+	// Verbatim sends Body alone and without Framing. It is text, except that a sink which compresses
+	// or aggregates may send a binary message to a destination that has a size limit and is not Text.
 	Verbatim bool
 	// Table, if set, is named in errors and warnings.
 	Table *gateway.Table

@@ -22,7 +22,16 @@ type asLogged struct {
 	route         format.Route
 	before, after keptRow
 	group         []byte
-	moves         moves
+	// moves is nil where whole lanes stay in order, since an update never leaves its lane.
+	moves *moves
+}
+
+func newAsLogged(base baseEncoder, keyOrder bool) *asLogged {
+	a := &asLogged{lowLatency: lowLatency{base}}
+	if keyOrder {
+		a.moves = new(moves)
+	}
+	return a
 }
 
 // keptRow is storage for one copy of a row after another.
@@ -91,7 +100,7 @@ func (a *asLogged) release(ctx context.Context, more bool) error {
 }
 
 func (a *asLogged) send(ctx context.Context, change *gateway.Change, from, to address, route format.Route) error {
-	if a.moves.mustWait(change, from.key != to.key) {
+	if a.moves != nil && a.moves.mustWait(change, from.key != to.key) {
 		if err := a.output.drain(ctx); err != nil {
 			return err
 		}

@@ -24,16 +24,16 @@ type encoder interface {
 }
 
 // newEncoder returns the encoder of a mode. It joins events up to parcelBytes.
-func newEncoder(mode gateway.Mode, kind *format.Type, lanes, parcelBytes int, codec format.Codec, output *output) encoder {
-	b := baseEncoder{lanes: lanes, codec: codec, output: output, loneBarriers: codec.Framing().LoneBarriers}
+func newEncoder(mode gateway.Mode, kind *format.Type, chooser *laneChooser, parcelBytes int, codec format.Codec, output *output) encoder {
+	b := baseEncoder{lanes: chooser.lanes, codec: codec, output: output, loneBarriers: codec.Framing().LoneBarriers}
 	switch mode {
 	case gateway.DDLConsistent:
 		return &ddlConsistent{baseEncoder: b}
 	case gateway.TxnConsistent:
-		return &txnConsistent{ddlConsistent: ddlConsistent{baseEncoder: b}, parcelBytes: parcelBytes, parts: make([]part, lanes)}
+		return &txnConsistent{ddlConsistent: ddlConsistent{baseEncoder: b}, parcelBytes: parcelBytes, parts: make([]part, b.lanes)}
 	}
 	if kind.AsLogged {
-		return &asLogged{lowLatency: lowLatency{b}}
+		return newAsLogged(b, chooser.keyOrder)
 	}
 	return &lowLatency{b}
 }

@@ -73,7 +73,7 @@ func (t *Target) newSink(options Options, newProducer func(producers.Options) pr
 	if t.format.Bare {
 		s.encoder = newCustom(s.shaper, t.kind.Refuses, s.output)
 	} else {
-		s.encoder = newEncoder(config.Mode, t.format.Type, lanes, t.limits().PackedBody(s.output.framing), s.codec, s.output)
+		s.encoder = newEncoder(config.Mode, t.format.Type, &s.lanes, t.limits().PackedBody(s.output.framing), s.codec, s.output)
 	}
 	s.announcer.Go(s.announceLate)
 	return s
