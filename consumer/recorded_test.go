@@ -5,10 +5,8 @@ import (
 	"context"
 	"encoding/json"
 	"log/slog"
-	"math/big"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -18,6 +16,7 @@ import (
 	"github.com/sluice/sluice/consumer"
 	"github.com/sluice/sluice/gateway"
 	"github.com/sluice/sluice/test/fakeaws"
+	"github.com/sluice/sluice/test/samejson"
 	"github.com/sluice/sluice/test/testbed"
 	"github.com/sluice/sluice/test/triggers"
 )
@@ -119,33 +118,7 @@ func tidy(calls []triggers.Call) []triggers.Call {
 	return append([]triggers.Call{}, calls...)
 }
 
-// sameJSON compares numbers by their exact values.
-func sameJSON(a, b any) bool {
-	var exact func(v any) any
-	exact = func(v any) any {
-		switch v := v.(type) {
-		case json.Number:
-			number, _ := new(big.Rat).SetString(string(v))
-			return json.Number(number.String())
-		case []any:
-			for i := range v {
-				v[i] = exact(v[i])
-			}
-		case map[string]any:
-			for name := range v {
-				v[name] = exact(v[name])
-			}
-		}
-		return v
-	}
-	read := func(v any) (parsed any) {
-		decoder := json.NewDecoder(bytes.NewReader(asJSON(v)))
-		decoder.UseNumber()
-		_ = decoder.Decode(&parsed) // Marshal has checked it
-		return exact(parsed)
-	}
-	return reflect.DeepEqual(read(a), read(b))
-}
+func sameJSON(a, b any) bool { return samejson.Equal(asJSON(a), asJSON(b)) }
 
 // goFunction is to a Trigger what the drivers of package triggers are to the other consumers.
 type goFunction struct {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math/big"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -20,6 +19,7 @@ import (
 	"github.com/sluice/sluice/internal/format/canaljson"
 	"github.com/sluice/sluice/internal/format/openprotocol"
 	"github.com/sluice/sluice/test/rig"
+	"github.com/sluice/sluice/test/samejson"
 	"github.com/sluice/sluice/test/testbed"
 )
 
@@ -189,7 +189,7 @@ func checkTypedTables(t *testing.T, db *testbed.Database, tables map[string]*typ
 			}
 			for i, c := range table.columns {
 				got := snapshotRows[row][c.Name]
-				if values++; !reflect.DeepEqual(exactJSON(t, got), exactJSON(t, []byte(want[i].json))) {
+				if values++; !samejson.Equal(got, []byte(want[i].json)) {
 					t.Errorf("%s, %s %s: %.200s\n got %.400s\nwant %.400s", row, c.Name, c.Type, want[i].sql, got, want[i].json)
 				}
 			}
@@ -197,37 +197,6 @@ func checkTypedTables(t *testing.T, db *testbed.Database, tables map[string]*typ
 	}
 	t.Logf("%d values in %d tables", values, len(tables))
 	checkOtherFormats(t, p, tables, events, images)
-}
-
-// exactNumber is a JSON number as a fraction, so that 1e3 equals 1000 and nothing is rounded.
-type exactNumber string
-
-func exactJSON(t *testing.T, text []byte) any {
-	t.Helper()
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	var value any
-	if err := decoder.Decode(&value); err != nil {
-		t.Fatalf("%.200s: %v", text, err)
-	}
-	var exact func(any) any
-	exact = func(value any) any {
-		switch value := value.(type) {
-		case json.Number:
-			fraction, _ := new(big.Rat).SetString(value.String()) // the decoder has checked it
-			return exactNumber(fraction.String())
-		case []any:
-			for i := range value {
-				value[i] = exact(value[i])
-			}
-		case map[string]any:
-			for name := range value {
-				value[name] = exact(value[name])
-			}
-		}
-		return value
-	}
-	return exact(value)
 }
 
 // checkOtherFormats wants the same events as in json, with the same columns and NULLs, and a row alike in all of them.
