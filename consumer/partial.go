@@ -78,7 +78,7 @@ func (s invocationStore) Save(_ context.Context, positions map[string]gateway.Po
 func (t *Trigger) handleEach(ctx context.Context, messages []*destination.Message) (left []*destination.Message, failure error) {
 	early, cancel := beforeDeadline(ctx)
 	defer cancel()
-	unused := newMemory() // there is a store
+	memory := newMemory() // the store remembers instead, but nil would say that the lanes are merged
 	var slowest time.Duration
 	for i, message := range messages {
 		// The first has all the time: there is no progress to report yet, and a slow message must get through once it leads.
@@ -88,7 +88,7 @@ func (t *Trigger) handleEach(ctx context.Context, messages []*destination.Messag
 			}
 		}
 		start := time.Now()
-		_, err := t.round(ctx, messages[i:i+1], unused)
+		_, err := t.round(ctx, messages[i:i+1], memory)
 		slowest = max(slowest, time.Since(start))
 		if err == nil {
 			continue
