@@ -42,7 +42,7 @@
 //   - The goal for a shard allows 66 bytes an event. With 32 lanes a shard, a compressed event takes 84.
 //   - In a Postgres snapshot, system calls and JSON take about a third of the CPU each.
 //   - concurrency = 1 cuts a live change's wait during a snapshot to under a third.
-//   - With a slot and no snapshot, pgbench runs at 0.73 of its own rate.
+//   - With a slot and no snapshot, pgbench runs at between 0.73 and 0.97 of its own rate.
 //   - A smaller send queue saves 10 MB, and loses a third of the rate at 20 ms.
 //   - SQS has at most 112 requests of 10 messages in flight, which at 20 ms allows 56,000 messages a second.
 //     txn_consistent has one lane, and so one message in flight.
